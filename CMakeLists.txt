@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.25)
+project(ingot VERSION 0.1.0 LANGUAGES CXX)
+
+option(INGOT_TESTS "Build the C++ tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+if(INGOT_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+endif()
+
+include(cmake/layer.cmake)
+foreach(layer base shape ir eval onnx passes plan cpu cuda engine)
+  add_subdirectory(src/${layer})
+endforeach()

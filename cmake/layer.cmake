@@ -1,0 +1,22 @@
+# ingot_layer(NAME [DEPENDS libraries...] [TEST_DEPENDS libraries...])
+# Makes the library ingot_NAME from src/NAME, and the program NAME_test from tests/NAME.
+function(ingot_layer name)
+  cmake_parse_arguments(LAYER "" "" "DEPENDS;TEST_DEPENDS" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.h)
+  add_library(ingot_${name} STATIC ${sources})
+  set_target_properties(ingot_${name} PROPERTIES LINKER_LANGUAGE CXX)
+  target_include_directories(ingot_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include
+                                                  ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(ingot_${name} PUBLIC ${LAYER_DEPENDS})
+
+  file(GLOB_RECURSE tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${name}/*.cpp)
+  if(INGOT_TESTS AND tests)
+    add_executable(${name}_test ${tests})
+    # Test code compiles several times faster unoptimised.
+    target_compile_options(${name}_test PRIVATE -O0)
+    target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+    target_link_libraries(${name}_test PRIVATE ingot_${name} ${LAYER_TEST_DEPENDS} GTest::gmock_main)
+    set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+    add_test(NAME ${name} COMMAND ${name}_test)
+  endif()
+endfunction()

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace ingot {
+
+/// The codes of TensorRT's ONNX parser.
+enum class ErrorCode : std::uint8_t {
+  kInternalError = 1,
+  kMemAllocFailed,
+  kModelDeserializeFailed,
+  kInvalidValue,
+  kInvalidGraph,
+  kInvalidNode,
+  kUnsupportedGraph,
+  kUnsupportedNode,
+  kUnsupportedNodeAttr,
+  kUnsupportedNodeInput,
+  kUnsupportedNodeDatatype,
+  kUnsupportedNodeDynamic,
+  kUnsupportedNodeShape,
+  kRefitFailed,
+};
+
+/// "INVALID_VALUE".
+std::string name_of(ErrorCode code);
+
+struct Diagnostic {
+  /// Its place in the snapshot.
+  int index = 0;
+  ErrorCode code = ErrorCode::kInternalError;
+  std::string description;
+  /// The node's index in its graph, or -1 where no node is at fault.
+  int node = -1;
+  std::string node_name;
+  std::string node_operator;
+  std::vector<std::string> local_function_stack;
+  /// Where Ingot raised it.
+  std::string file;
+  int source_line = 0;
+  std::string function;
+};
+
+/// Every fault that one call found. A plain value: it outlives whatever made it.
+struct DiagnosticSnapshot {
+  /// The TensorRT API line that the network was held to, if any.
+  std::optional<int> line;
+  /// The true total, even where the list is capped.
+  int error_count = 0;
+  std::vector<Diagnostic> diagnostics;
+  std::string summary;
+};
+
+/// The one exception that Ingot throws. `what()` is the snapshot's summary.
+class Error : public std::runtime_error {
+ public:
+  explicit Error(std::vector<Diagnostic> diagnostics);
+  DiagnosticSnapshot snapshot() const { return snapshot_; }
+
+ private:
+  DiagnosticSnapshot snapshot_;
+};
+
+}  // namespace ingot

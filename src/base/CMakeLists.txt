@@ -1,0 +1,1 @@
+ingot_layer(base DEPENDS fmt::fmt Threads::Threads)

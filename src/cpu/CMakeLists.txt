@@ -1,0 +1,1 @@
+ingot_layer(cpu DEPENDS ingot_plan)

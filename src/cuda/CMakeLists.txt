@@ -1,0 +1,1 @@
+ingot_layer(cuda DEPENDS ingot_plan)

@@ -1,0 +1,1 @@
+ingot_layer(eval DEPENDS ingot_ir)

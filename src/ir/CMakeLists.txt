@@ -1,0 +1,1 @@
+ingot_layer(ir DEPENDS ingot_shape)

@@ -1,0 +1,1 @@
+ingot_layer(onnx DEPENDS ingot_eval)

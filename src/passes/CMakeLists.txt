@@ -1,0 +1,1 @@
+ingot_layer(passes DEPENDS ingot_eval)

@@ -1,0 +1,1 @@
+ingot_layer(plan DEPENDS ingot_passes)

@@ -1,0 +1,1 @@
+ingot_layer(shape DEPENDS ingot_base)
