@@ -32,6 +32,11 @@ std::vector<std::int64_t> to_integers(const Tensor& tensor);
 /// The tensor itself if it has that type. Floats round to nearest, ties to even.
 Tensor convert(const Tensor& tensor, DType dtype);
 
+/// Converts `count` elements as `convert` does. Floats truncate to integers and saturate, NaN
+/// giving zero; integers wrap. A string converts only to a string.
+void convert_elements(DType from, const void* source, DType to, void* destination,
+                      std::int64_t count);
+
 /// An array with any strides, counted in elements. `memory` points at element [0, ..., 0].
 struct StridedTensor {
   DType dtype = DType::kFloat32;
@@ -44,6 +49,9 @@ struct StridedTensor {
 std::vector<std::int64_t> dense_strides(std::span<const std::int64_t> shape);
 /// A dense copy of a host array; blocked, so that transposing a large weight is quick.
 Tensor densify(const StridedTensor& source);
+/// Copies between host arrays of one type and shape that do not overlap.
+void copy_elements(const StridedTensor& source, const StridedTensor& destination);
+StridedTensor strided(const Tensor& tensor);
 Tensor transposed(const Tensor& tensor, std::span<const int> permutation);
 
 }  // namespace ingot

@@ -32,6 +32,11 @@ template <class... Args>
   throw_error(site, format, fmt::make_format_args(args...));
 }
 
+/// The same faults, those that named no node now naming this one:
+/// `catch (const Error& error) { throw at_node(error, index, name, op_type); }`.
+/// The node goes into the summary, so descriptions need not mention it.
+Error at_node(const Error& error, int index, const std::string& name, const std::string& op_type);
+
 /// "[1, 3, 224]".
 std::string to_text(std::span<const std::int64_t> values);
 
