@@ -21,6 +21,7 @@ if(INGOT_TESTS)
   find_package(GTest REQUIRED)
 endif()
 
+include(cmake/cuda_headers.cmake)
 include(cmake/layer.cmake)
 foreach(layer base shape ir eval onnx passes plan cpu cuda engine)
   add_subdirectory(src/${layer})
