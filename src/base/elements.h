@@ -18,6 +18,9 @@ inline std::byte* bytes_of(const Tensor& tensor) {
   return static_cast<std::byte*>(tensor.memory().get());
 }
 
+/// The bits that carry a value: 4 for int4, which a tensor holds sign-extended in a byte.
+int bit_width(DType type);
+
 /// Host memory, aligned to 64 bytes and not cleared.
 Tensor uninitialized(DType dtype, std::vector<std::int64_t> shape);
 

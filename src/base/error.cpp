@@ -1,0 +1,98 @@
+#include "ingot/error.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/fail.h"
+
+namespace ingot {
+namespace {
+
+constexpr std::size_t kMostDiagnostics = 1000;
+constexpr std::size_t kMostSummaryLines = 100;
+
+std::string line_of(const Diagnostic& diagnostic) {
+  std::string place;
+  if (diagnostic.node >= 0) place += fmt::format(" {}", diagnostic.node);
+  if (!diagnostic.node_name.empty()) place += fmt::format(" '{}'", diagnostic.node_name);
+  if (!diagnostic.node_operator.empty()) place += fmt::format(" ({})", diagnostic.node_operator);
+  if (place.empty()) return diagnostic.description;
+  return fmt::format("node{}: {}", place, diagnostic.description);
+}
+
+std::string summarize(const std::vector<Diagnostic>& diagnostics, std::size_t total) {
+  if (total == 1) return line_of(diagnostics.front());
+  std::string summary = fmt::format("{} errors:", total);
+  const std::size_t shown = std::min(diagnostics.size(), kMostSummaryLines);
+  for (std::size_t i = 0; i < shown; ++i) summary += "\n  " + line_of(diagnostics[i]);
+  if (shown < total) summary += fmt::format("\n  and {} more", total - shown);
+  return summary;
+}
+
+/// Without the folders of the machine that built the library.
+std::string source_name(std::string_view path) {
+  const std::size_t start = path.rfind("src/");
+  return std::string(path.substr(start != std::string_view::npos ? start : path.rfind('/') + 1));
+}
+
+}  // namespace
+
+std::string name_of(ErrorCode code) {
+  static constexpr std::array<const char*, 14> kNames = {"INTERNAL_ERROR",
+                                                         "MEM_ALLOC_FAILED",
+                                                         "MODEL_DESERIALIZE_FAILED",
+                                                         "INVALID_VALUE",
+                                                         "INVALID_GRAPH",
+                                                         "INVALID_NODE",
+                                                         "UNSUPPORTED_GRAPH",
+                                                         "UNSUPPORTED_NODE",
+                                                         "UNSUPPORTED_NODE_ATTR",
+                                                         "UNSUPPORTED_NODE_INPUT",
+                                                         "UNSUPPORTED_NODE_DATATYPE",
+                                                         "UNSUPPORTED_NODE_DYNAMIC",
+                                                         "UNSUPPORTED_NODE_SHAPE",
+                                                         "REFIT_FAILED"};
+  return kNames.at(static_cast<std::size_t>(code) - 1);
+}
+
+Error::Error(std::vector<Diagnostic> diagnostics)
+    : std::runtime_error(summarize(diagnostics, diagnostics.size())) {
+  snapshot_.error_count = static_cast<int>(diagnostics.size());
+  snapshot_.summary = std::runtime_error::what();
+  diagnostics.resize(std::min(diagnostics.size(), kMostDiagnostics));
+  for (std::size_t i = 0; i < diagnostics.size(); ++i) diagnostics[i].index = static_cast<int>(i);
+  snapshot_.diagnostics = std::move(diagnostics);
+}
+
+Diagnostic make_diagnostic(const FailureSite& site, std::string description) {
+  return {.code = site.code,
+          .description = std::move(description),
+          .file = source_name(site.file),
+          .source_line = site.line,
+          .function = site.function};
+}
+
+void throw_error(const FailureSite& site, fmt::string_view format, fmt::format_args args) {
+  throw Error({make_diagnostic(site, fmt::vformat(format, args))});
+}
+
+Error at_node(const Error& error, int index, const std::string& name, const std::string& op_type) {
+  std::vector<Diagnostic> diagnostics = error.snapshot().diagnostics;
+  for (Diagnostic& diagnostic : diagnostics) {
+    if (diagnostic.node >= 0 || !diagnostic.node_operator.empty()) continue;
+    diagnostic.node = index;
+    diagnostic.node_name = name;
+    diagnostic.node_operator = op_type;
+  }
+  return Error(std::move(diagnostics));
+}
+
+std::string to_text(std::span<const std::int64_t> values) {
+  std::string text;
+  for (const std::int64_t value : values)
+    text += (text.empty() ? "" : ", ") + std::to_string(value);
+  return "[" + text + "]";
+}
+
+}  // namespace ingot

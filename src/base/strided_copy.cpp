@@ -1,0 +1,186 @@
+// Copies between strided arrays, a plane of two axes at a time.
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+#include <type_traits>
+
+#include "base/checked.h"
+#include "base/elements.h"
+#include "base/fail.h"
+#include "base/odometer.h"
+
+namespace ingot {
+namespace {
+
+using std::int64_t;
+
+constexpr int64_t kBlock = 64;
+
+struct Axis {
+  int64_t size = 1;
+  int64_t from = 0;
+  int64_t to = 0;
+};
+
+/// At least two axes. The last runs along the destination's rows, and the one before it is the
+/// source's densest among the rest.
+std::vector<Axis> order_axes(const StridedTensor& source, const StridedTensor& destination) {
+  std::vector<Axis> axes;
+  for (std::size_t i = 0; i < source.shape.size(); ++i) {
+    const Axis axis{source.shape[i], source.strides[i], destination.strides[i]};
+    if (axis.size == 1) continue;
+    if (!axes.empty() && axes.back().from == axis.size * axis.from &&
+        axes.back().to == axis.size * axis.to) {
+      axes.back() = {axes.back().size * axis.size, axis.from, axis.to};
+    } else {
+      axes.push_back(axis);
+    }
+  }
+  while (axes.size() < 2) axes.insert(axes.begin(), Axis{});
+  const auto last = axes.end() - 1;
+  const auto densest = std::min_element(axes.begin(), last, [](const Axis& a, const Axis& b) {
+    return std::abs(a.from) < std::abs(b.from);
+  });
+  std::rotate(densest, densest + 1, last);
+  return axes;
+}
+
+void transpose_4x4(const std::uint32_t* from, int64_t from_stride, std::uint32_t* to,
+                   int64_t to_stride) {
+  using Four [[gnu::vector_size(16)]] = std::uint32_t;
+  const auto load = [&](int row) {
+    Four values;
+    std::memcpy(&values, from + row * from_stride, sizeof values);
+    return values;
+  };
+  const auto store = [&](int row, Four values) {
+    std::memcpy(to + row * to_stride, &values, sizeof values);
+  };
+  const Four low01 = __builtin_shufflevector(load(0), load(1), 0, 4, 1, 5);
+  const Four high01 = __builtin_shufflevector(load(0), load(1), 2, 6, 3, 7);
+  const Four low23 = __builtin_shufflevector(load(2), load(3), 0, 4, 1, 5);
+  const Four high23 = __builtin_shufflevector(load(2), load(3), 2, 6, 3, 7);
+  store(0, __builtin_shufflevector(low01, low23, 0, 1, 4, 5));
+  store(1, __builtin_shufflevector(low01, low23, 2, 3, 6, 7));
+  store(2, __builtin_shufflevector(high01, high23, 0, 1, 4, 5));
+  store(3, __builtin_shufflevector(high01, high23, 2, 3, 6, 7));
+}
+
+template <class T>
+void copy_block(const T* from, T* to, Axis rows, Axis columns) {
+  int64_t row = 0;
+  if constexpr (std::is_same_v<T, std::uint32_t>) {
+    if (rows.from == 1 && columns.to == 1 && columns.size % 4 == 0) {
+      for (; row + 4 <= rows.size; row += 4) {
+        for (int64_t column = 0; column < columns.size; column += 4) {
+          transpose_4x4(from + row + column * columns.from, columns.from,
+                        to + row * rows.to + column, rows.to);
+        }
+      }
+    }
+  }
+  for (; row < rows.size; ++row) {
+    for (int64_t column = 0; column < columns.size; ++column) {
+      to[row * rows.to + column * columns.to] = from[row * rows.from + column * columns.from];
+    }
+  }
+}
+
+template <class T>
+void copy_plane(const T* from, T* to, Axis rows, Axis columns) {
+  if (columns.to == 1 && (columns.from == 1 || columns.from == 0)) {
+    for (int64_t row = 0; row < rows.size; ++row) {
+      if (columns.from == 1) {
+        std::copy_n(from + row * rows.from, columns.size, to + row * rows.to);
+      } else {
+        std::fill_n(to + row * rows.to, columns.size, from[row * rows.from]);
+      }
+    }
+    return;
+  }
+  for (int64_t row = 0; row < rows.size; row += kBlock) {
+    for (int64_t column = 0; column < columns.size; column += kBlock) {
+      copy_block(from + row * rows.from + column * columns.from,
+                 to + row * rows.to + column * columns.to,
+                 {std::min(kBlock, rows.size - row), rows.from, rows.to},
+                 {std::min(kBlock, columns.size - column), columns.from, columns.to});
+    }
+  }
+}
+
+template <class T>
+void copy_planes(const void* source, void* destination, const std::vector<Axis>& axes) {
+  const std::size_t outer = axes.size() - 2;
+  std::vector<int64_t> position(outer);
+  std::vector<int64_t> shape(outer);
+  for (std::size_t i = 0; i < outer; ++i) shape[i] = axes[i].size;
+  do {
+    const auto* from = static_cast<const T*>(source);
+    auto* to = static_cast<T*>(destination);
+    for (std::size_t i = 0; i < outer; ++i) {
+      from += position[i] * axes[i].from;
+      to += position[i] * axes[i].to;
+    }
+    copy_plane(from, to, axes[outer], axes[outer + 1]);
+  } while (next_position(position, shape));
+}
+
+}  // namespace
+
+std::vector<int64_t> dense_strides(std::span<const int64_t> shape) {
+  std::vector<int64_t> strides(shape.size(), 1);
+  for (std::size_t axis = shape.size(); axis-- > 1;) {
+    strides[axis - 1] = checked_mul(strides[axis], shape[axis]);
+  }
+  return strides;
+}
+
+StridedTensor strided(const Tensor& tensor) {
+  return {tensor.dtype(), tensor.shape(), dense_strides(tensor.shape()), tensor.memory(),
+          tensor.device()};
+}
+
+void copy_elements(const StridedTensor& source, const StridedTensor& destination) {
+  if (source.dtype != destination.dtype || source.shape != destination.shape ||
+      source.strides.size() != source.shape.size() || source.device != Device{}) {
+    fail(ErrorCode::kInternalError, "cannot copy {}{} with strides {} on {} to {}{} on the host",
+         name_of(source.dtype), to_text(source.shape), to_text(source.strides),
+         name_of(source.device), name_of(destination.dtype), to_text(destination.shape));
+  }
+  if (checked_count(source.shape) == 0) return;
+  const std::vector<Axis> axes = order_axes(source, destination);
+  const void* from = source.memory.get();
+  void* to = destination.memory.get();
+  switch (size_of(source.dtype)) {
+    case 1:
+      return copy_planes<std::uint8_t>(from, to, axes);
+    case 2:
+      return copy_planes<std::uint16_t>(from, to, axes);
+    case 4:
+      return copy_planes<std::uint32_t>(from, to, axes);
+    case 8:
+      return copy_planes<std::uint64_t>(from, to, axes);
+    default:
+      return copy_planes<std::string>(from, to, axes);
+  }
+}
+
+Tensor densify(const StridedTensor& source) {
+  Tensor result = uninitialized(source.dtype, source.shape);
+  copy_elements(source, strided(result));
+  return result;
+}
+
+Tensor transposed(const Tensor& tensor, std::span<const int> permutation) {
+  const StridedTensor source = strided(tensor);
+  StridedTensor view = source;
+  for (std::size_t axis = 0; axis < permutation.size(); ++axis) {
+    view.shape.at(axis) = source.shape.at(permutation[axis]);
+    view.strides.at(axis) = source.strides.at(permutation[axis]);
+  }
+  return densify(view);
+}
+
+}  // namespace ingot
