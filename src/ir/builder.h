@@ -77,7 +77,21 @@ class Builder {
   Value* attention(Value* q, Value* k, Value* v, Value* bias, Attention attention);
   Node& recurrent(std::vector<Value*> inputs, Recurrent recurrent);
 
+  /// `x` under sizes that are known to equal its own when the model runs.
+  Value* relabel(Value* x, Shape shape);
+  /// `x` with leading axes of 1 added.
+  Value* with_rank(Value* x, int rank);
+
  private:
+  Value* add_one(Primitive primitive, std::vector<Value*> inputs, Type type, Program program = {});
+  /// `x` as a Map's loaded operand: each axis the constant 1 or that of `shape`.
+  Value* align(Value* x, const Shape& shape);
+  /// Aligns the operands to the shape that they broadcast to, and returns it.
+  Shape align_all(std::vector<Value*>& operands);
+  Value* require_shape(Value* x, const Shape& shape, const std::string& what);
+  Shape window_positions(const Value* x, const Window& window, bool ceil_mode);
+  Value* fit_channels(Value* x, const Value* weights, const Window& window, std::int64_t groups);
+
   Graph* graph_;
   Graph::Position before_;
   std::vector<Origin> origins_;

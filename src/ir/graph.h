@@ -27,7 +27,10 @@ struct Value {
   Node* producer = nullptr;
   /// One entry per use as a node's input; being a graph's output is not listed.
   std::vector<Node*> users;
+  /// For each of `users`, which of its inputs this is.
+  std::vector<int> user_slots;
 
+  Type type() const { return {dtype, shape}; }
   int rank() const { return static_cast<int>(shape.size()); }
 };
 
@@ -48,6 +51,9 @@ struct Node {
   /// of an output. Whatever mentions one comes later in the graph.
   std::vector<Symbol> defines;
   std::vector<Origin> origins;
+  /// Kept by the graph: the node's place in it, and its place among the `users` of each input.
+  std::list<Node>::iterator position;
+  std::vector<int> use_indices;
 
   template <class T>
   const T* as() const {
@@ -100,6 +106,8 @@ void verify(const Graph& graph);
 std::string to_text(const Graph& graph);
 /// A deep copy, regions included, that shares the symbols and the source weights.
 std::unique_ptr<Graph> clone(const Graph& graph);
+/// The regions of an If or a Loop; none for other nodes.
+std::vector<Graph*> regions_of(const Node& node);
 /// Every dimension expression that the node's attributes, program and outputs mention.
 std::vector<Dim> dims_of(const Node& node);
 

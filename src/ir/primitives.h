@@ -215,5 +215,10 @@ bool is_view(const Primitive& primitive);
 bool has_epilogue(const Primitive& primitive);
 /// How many inputs come before the program's operands: 0 for Map, 1 for Normalize, 2 for a product.
 int own_input_count(const Primitive& primitive);
+/// The attributes as one list, which two primitives of a kind share only if they compute the same.
+/// It says nothing of a Constant's source, of regions, or of an Opaque's function.
+std::vector<Dim> attributes_of(const Primitive& primitive);
+/// The message, showing the sizes of one run or, given no symbols, their expressions.
+std::string failure_text(const Require& require, const SymbolValues& symbols);
 
 }  // namespace ingot::ir

@@ -92,6 +92,18 @@ struct Instruction {
 /// The last instruction is the result. An empty epilogue leaves the primitive's result as it is.
 using Program = std::vector<Instruction>;
 
+/// float32 for the narrower floats, else the type itself. Only a kCast has a narrow float `type`.
+DType held_type(DType type);
+/// How many arguments the operation takes; -1 for the fetches, which take one per axis.
+int arity_of(Op op);
+/// Whether the instruction's `slot` is one of the node's inputs.
+bool reads_operand(Op op);
+/// Of an operation other than a source or kCast. Throws if it cannot take such arguments.
+DType result_type(Op op, const std::vector<DType>& arguments);
+/// `value`, as `type` would store it.
+Instruction real_literal(DType type, double value);
+Instruction integer_literal(DType type, std::int64_t value);
+
 std::string name_of(Op op);
 /// One line: "max(result + in2, 0)".
 std::string to_text(const Program& program);

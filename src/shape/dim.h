@@ -40,6 +40,7 @@ class Dim {
   std::optional<Symbol> as_symbol() const;
   /// Each symbol used, once, by rising id.
   std::vector<Symbol> symbols() const;
+  /// An end that is out of sight is `Interval::kUnbounded`, or its negative.
   Interval bounds() const;
   /// The largest number known to divide every value; zero for the constant zero.
   std::int64_t known_factor() const;
@@ -76,6 +77,15 @@ Dim max(const Dim& a, const Dim& b);
 Dim equal(const Dim& a, const Dim& b);
 Dim less(const Dim& a, const Dim& b);
 Dim select(const Dim& condition, const Dim& if_nonzero, const Dim& if_zero);
+/// The size that two axes broadcast to, if they can: the larger of those that are not 1, else 1.
+Dim broadcast_size(const Dim& a, const Dim& b);
+/// True only if a <= b for every value of the symbols.
+bool is_at_most(const Dim& a, const Dim& b);
+
+inline std::size_t mix_hash(std::size_t seed, std::size_t value) {
+  seed = (seed ^ value) * 0x9E3779B97F4A7C15ULL;
+  return (seed ^ (seed >> 29)) + 1;
+}
 
 using Shape = std::vector<Dim>;
 
