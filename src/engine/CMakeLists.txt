@@ -1,1 +1,12 @@
-ingot_layer(engine DEPENDS ingot_onnx ingot_cpu ingot_cuda)
+ingot_require(FILE xxhash.h libxxhash-dev)
+ingot_require(FILE protozero/pbf_reader.hpp libprotozero-dev)
+# Static, so that a build runs on a machine without them.
+ingot_require(LIBRARY libminizip.a libminizip-dev minizip)
+ingot_require(LIBRARY libz.a zlib1g-dev zlib)
+
+ingot_layer(engine DEPENDS ingot_onnx ingot_cpu ingot_cuda ${minizip} ${zlib})
+set_source_files_properties(engine.cpp PROPERTIES
+                            COMPILE_DEFINITIONS INGOT_VERSION="${PROJECT_VERSION}")
+if(TARGET engine_test)
+  target_compile_definitions(engine_test PRIVATE INGOT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+endif()

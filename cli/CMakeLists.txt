@@ -1,0 +1,10 @@
+ingot_require(FILE CLI/CLI.hpp libcli11-dev)
+ingot_require(FILE nlohmann/json.hpp nlohmann-json3-dev)
+
+add_executable(ingot commands.cpp json_report.cpp main.cpp text_report.cpp)
+target_link_libraries(ingot PRIVATE ingot_engine)
+# Nothing here is hot, and its header-only libraries compile several times faster unoptimised.
+target_compile_options(ingot PRIVATE -O0)
+set_target_properties(ingot PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                      BUILD_RPATH "$ORIGIN/python/ingot/lib" INSTALL_RPATH "$ORIGIN/../lib")
+install(TARGETS ingot DESTINATION ingot/bin)

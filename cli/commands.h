@@ -1,0 +1,52 @@
+// What each command does, once its arguments have been parsed.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ingot/benchmark.h"
+#include "ingot/engine.h"
+
+namespace ingot::cli {
+
+struct Arguments {
+  /// An ONNX model or an engine file.
+  std::string source;
+  RuntimeOptions runtime;
+  std::optional<Precision> precision;
+  ShapeHints shapes;
+  /// Input names with their npy files.
+  std::vector<std::pair<std::string, std::string>> input_files;
+  std::string input_archive;
+  std::string output_path;
+  BenchmarkOptions benchmark;
+};
+
+/// What a command has to say. Parts that it has nothing for are absent.
+struct Report {
+  Engine engine;
+  /// Why `auto` chose the CPU.
+  std::optional<std::string> no_gpu_reason;
+  bool loaded = false;
+  double seconds_to_open = 0;
+  /// The engine's inputs, outputs, metadata and steps are wanted.
+  bool describe = false;
+  std::optional<NamedTensors> inputs;
+  bool inputs_generated = false;
+  std::optional<NamedTensors> outputs;
+  std::optional<Benchmark> benchmark;
+  std::optional<std::string> written;
+};
+
+Report run_command(const Arguments& arguments);
+Report build_command(const Arguments& arguments);
+Report bench_command(const Arguments& arguments);
+Report inspect_command(const Arguments& arguments);
+
+std::string to_text(const Report& report);
+std::string to_json(const Report& report);
+std::string to_json(const DiagnosticSnapshot& snapshot);
+
+}  // namespace ingot::cli

@@ -1,0 +1,143 @@
+// Reports for programs. docs/command.md lists the fields.
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/elements.h"
+#include "commands.h"
+#include "ingot/arrays.h"
+
+namespace ingot::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// A model's names need not be valid UTF-8.
+std::string dump(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+template <class Items, class Describe>
+Json list_of(const Items& items, Describe describe) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(describe(item));
+  return list;
+}
+
+Json describe_spec(const TensorSpec& spec) {
+  const auto axis = [](const Axis& a) { return a.size ? Json(*a.size) : Json(a.text); };
+  return {
+      {"name", spec.name}, {"dtype", name_of(spec.dtype)}, {"shape", list_of(spec.shape, axis)}};
+}
+
+Json describe_tensor(const NamedTensor& named) {
+  return {{"name", named.name},
+          {"dtype", name_of(named.tensor.dtype())},
+          {"shape", named.tensor.shape()}};
+}
+
+/// JSON has no numbers for these three.
+Json describe_float(double value) {
+  if (std::isfinite(value)) return value;
+  if (std::isnan(value)) return "NaN";
+  return value > 0 ? "Infinity" : "-Infinity";
+}
+
+Json describe_with_values(const NamedTensor& named) {
+  const Tensor& tensor = named.tensor;
+  const auto same = [](const auto& value) { return Json(value); };
+  Json json = describe_tensor(named);
+  if (tensor.dtype() == DType::kString) {
+    json["values"] = list_of(elements<std::string>(tensor), same);
+  } else if (tensor.dtype() == DType::kBool) {
+    json["values"] = list_of(elements<bool>(tensor), same);
+  } else if (tensor.dtype() == DType::kUint64) {
+    json["values"] = to_vector<std::uint64_t>(tensor);
+  } else if (is_float(tensor.dtype())) {
+    json["values"] = list_of(to_vector<double>(tensor), describe_float);
+  } else {
+    json["values"] = to_vector<std::int64_t>(tensor);
+  }
+  return json;
+}
+
+Json describe_step(const Step& step) {
+  const auto source = [](const SourceNode& node) {
+    return Json{{"index", node.index}, {"name", node.name}, {"op_type", node.op_type}};
+  };
+  return {{"kind", step.kind},
+          {"tactic", step.tactic},
+          {"output", step.output},
+          {"on_reference", step.on_reference},
+          {"sources", list_of(step.sources, source)}};
+}
+
+Json describe_timed_step(const Step& step) {
+  Json json = describe_step(step);
+  json["milliseconds"] = step.milliseconds;
+  json["flops"] = step.flops;
+  json["bytes"] = step.bytes;
+  return json;
+}
+
+void add_description(const Engine& engine, Json& json) {
+  json["inputs"] = list_of(engine.inputs(), describe_spec);
+  json["optional_inputs"] = list_of(engine.optional_inputs(), describe_spec);
+  json["outputs"] = list_of(engine.outputs(), describe_spec);
+  json["metadata"] = engine.metadata();
+  json["shapes"] = Json::object();
+  for (const auto& [name, hint] : engine.build_options().shapes) {
+    json["shapes"][name] = {{"least", hint.least}, {"usual", hint.usual}, {"most", hint.most}};
+  }
+  json["steps"] = list_of(engine.steps(), describe_step);
+}
+
+void add_benchmark(const Benchmark& benchmark, Json& json) {
+  json["runs"] = benchmark.runs;
+  json["least_ms"] = benchmark.least;
+  json["median_ms"] = benchmark.median;
+  json["p99_ms"] = benchmark.p99;
+  if (benchmark.enqueued) json["enqueued_ms"] = *benchmark.enqueued;
+  if (!benchmark.profile.empty()) json["profile"] = list_of(benchmark.profile, describe_timed_step);
+}
+
+Json describe_diagnostic(const Diagnostic& diagnostic) {
+  return {{"index", diagnostic.index},
+          {"code", name_of(diagnostic.code)},
+          {"description", diagnostic.description},
+          {"node", diagnostic.node},
+          {"node_name", diagnostic.node_name},
+          {"node_operator", diagnostic.node_operator},
+          {"local_function_stack", diagnostic.local_function_stack},
+          {"file", diagnostic.file},
+          {"source_line", diagnostic.source_line},
+          {"function", diagnostic.function}};
+}
+
+}  // namespace
+
+std::string to_json(const Report& report) {
+  const Engine& engine = report.engine;
+  Json json = {{"device", name_of(engine.device())},
+               {"device_description", engine.device_description()},
+               {"precision", name_of(engine.build_options().precision)},
+               {report.loaded ? "load_seconds" : "build_seconds", report.seconds_to_open}};
+  if (report.no_gpu_reason) json["no_gpu_reason"] = *report.no_gpu_reason;
+  if (report.describe) add_description(engine, json);
+  if (report.inputs) json["inputs"] = list_of(*report.inputs, describe_tensor);
+  if (report.outputs) {
+    json["outputs"] =
+        list_of(*report.outputs, report.written ? describe_tensor : describe_with_values);
+  }
+  if (report.benchmark) add_benchmark(*report.benchmark, json);
+  if (report.written) json["written"] = *report.written;
+  return dump(json);
+}
+
+std::string to_json(const DiagnosticSnapshot& snapshot) {
+  return dump({{"line", snapshot.line ? Json(*snapshot.line) : Json()},
+               {"error_count", snapshot.error_count},
+               {"diagnostics", list_of(snapshot.diagnostics, describe_diagnostic)},
+               {"summary", snapshot.summary}});
+}
+
+}  // namespace ingot::cli

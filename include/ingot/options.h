@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ingot/device.h"
+
+namespace ingot {
+
+/// Where an engine runs. An engine file records none of this.
+struct RuntimeOptions {
+  /// "cpu", "cuda", "cuda:N", or "auto": the first GPU if it can be used, and otherwise the CPU.
+  std::string device = "auto";
+  /// CPU threads. Zero means as many as the process's affinity and quota allow.
+  int threads = 0;
+  /// How many calls of `Engine::run` may be under way at once. Each has its own scratch memory.
+  int concurrent_runs = 8;
+};
+
+/// The shapes that an input is likely to have. They guide tuning; any valid shape still runs.
+struct ShapeHint {
+  std::vector<std::int64_t> least;
+  std::vector<std::int64_t> usual;
+  std::vector<std::int64_t> most;
+
+  bool operator==(const ShapeHint&) const = default;
+};
+using ShapeHints = std::map<std::string, ShapeHint>;
+
+/// What is compiled. An engine file records all of this.
+struct BuildOptions {
+  Precision precision = Precision::kFp32;
+  ShapeHints shapes;
+};
+
+/// Reads "NAME=8x128", or with the least and the most, "NAME=1x1:8x128:64x512".
+std::pair<std::string, ShapeHint> parse_shape_hint(std::string_view text);
+
+/// Reads `RuntimeOptions::device`. "auto" gives nothing.
+std::optional<Device> parse_device(std::string_view text);
+
+/// Why that GPU cannot be used, with the cure; nothing if it can.
+std::optional<std::string> gpu_unavailable_reason(int index = 0);
+
+}  // namespace ingot

@@ -1,0 +1,20 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
+                    native/dlpack.cpp native/module.cpp native/numpy.cpp native/values.cpp)
+target_link_libraries(_native PRIVATE ingot_engine Python::NumPy)
+# Other extension modules have their own copies of the libraries linked in here.
+target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${INGOT_PACKAGE_DIR}
+                      BUILD_RPATH "$ORIGIN/lib" INSTALL_RPATH "$ORIGIN/lib")
+install(TARGETS _native DESTINATION ingot)
+
+# The build folder holds an importable copy of the package.
+file(GLOB sources CONFIGURE_DEPENDS ingot/*.py ingot/*.pyi ingot/py.typed)
+add_custom_target(ingot_python ALL DEPENDS _native
+                  COMMAND ${CMAKE_COMMAND} -E copy_if_different ${sources} ${INGOT_PACKAGE_DIR})
+install(FILES ${sources} DESTINATION ingot)
+install(FILES _ingot_command.py DESTINATION .)

@@ -1,0 +1,11 @@
+"""Starts the `ingot` command, a native program inside the package, without importing either."""
+
+import os
+import signal
+import sys
+
+
+def main() -> None:
+    program = os.path.join(os.path.dirname(__file__), "ingot", "bin", "ingot")
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that
+    os.execv(program, [program, *sys.argv[1:]])

@@ -1,0 +1,38 @@
+"""Compiles ONNX models into engines, and runs them on an NVIDIA GPU or a CPU."""
+
+from ingot._native import (
+    Context,
+    Engine,
+    Tensor,
+    __version__,
+    gpu_unavailable_reason,
+    supported_operators,
+)
+from ingot._open import build, load
+from ingot._values import (
+    Diagnostic,
+    DiagnosticSnapshot,
+    Error,
+    SourceNode,
+    Step,
+    SupportedOperator,
+    TensorSpec,
+)
+
+__all__ = [
+    "Context",
+    "Diagnostic",
+    "DiagnosticSnapshot",
+    "Engine",
+    "Error",
+    "SourceNode",
+    "Step",
+    "SupportedOperator",
+    "Tensor",
+    "TensorSpec",
+    "__version__",
+    "build",
+    "gpu_unavailable_reason",
+    "load",
+    "supported_operators",
+]

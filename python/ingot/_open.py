@@ -1,0 +1,54 @@
+"""The two ways to get an engine."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from ingot import _native
+from ingot._native import Engine
+
+Shape = Sequence[int]
+
+
+class ModelProto(Protocol):
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+def build(
+    model: str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto,
+    *,
+    device: str = "auto",
+    precision: str = "fp32",
+    shapes: Mapping[str, Shape | Sequence[Shape]] | None = None,
+    threads: int = 0,
+    concurrent_runs: int = 8,
+) -> Engine:
+    """Compiles an ONNX model: a path, the bytes of a file, or an `onnx.ModelProto`.
+
+    Args:
+        device: "cpu", "cuda", "cuda:N", or "auto" for the first GPU if it can be used.
+        precision: how float32 layers are computed: "fp32", "tf32", "fp16" or "bf16".
+        shapes: by input name, its usual shape, or its least, usual and most. They only guide
+            tuning: any valid shape runs.
+        threads: CPU threads; 0 for as many as the process may use.
+        concurrent_runs: how many calls of `Engine.run` may be under way at once.
+    """
+    settings = (precision, shapes or {}, device, threads, concurrent_runs)
+    if isinstance(model, str | os.PathLike):
+        return _native.build_file(model, *settings)
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _native.build_bytes(bytes(model), *settings)
+    if hasattr(model, "SerializeToString"):
+        return _native.build_bytes(model.SerializeToString(), *settings)
+    raise TypeError(f"the model is a {type(model).__name__}; expected a path, bytes or ModelProto")
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    device: str = "auto",
+    threads: int = 0,
+    concurrent_runs: int = 8,
+) -> Engine:
+    """Opens an engine file, whichever device it was built on. The options are as for `build`."""
+    return _native.load(path, device, threads, concurrent_runs)

@@ -1,0 +1,49 @@
+// A model taken from ONNX nodes to a schedule on one device, and the path of one run through it.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "engine/signature.h"
+#include "plan/schedule.h"
+
+namespace ingot::engine {
+
+class CompiledModel {
+ public:
+  /// `overridden` names the optional inputs that runs will give.
+  CompiledModel(const onnx::Model& model, const std::set<std::string>& overridden,
+                const ShapeHints& hints, plan::Backend& backend, plan::TuningCache& tuning);
+
+  const Signature& signature() const { return signature_; }
+  const SymbolValues& usual() const { return usual_; }
+  std::vector<Step> steps() const;
+
+  Outputs run(plan::Queue& queue, const NamedTensors& inputs) const;
+  Outputs enqueue(plan::Queue& queue, const NamedTensors& inputs, Stream stream,
+                  const NamedTensors& destinations) const;
+  std::vector<Step> profile(plan::Queue& queue, const NamedTensors& inputs) const;
+
+ private:
+  CompiledModel(onnx::ImportedModel model, const ShapeHints& hints, plan::Backend& backend,
+                plan::TuningCache& tuning);
+
+  struct Call {
+    SymbolValues symbols;
+    /// Dense, and of the model's types.
+    std::vector<Tensor> inputs;
+    std::vector<Tensor> destinations;
+  };
+  /// Checks everything before it touches the queue.
+  Call begin(plan::Queue& queue, const NamedTensors& inputs, std::optional<Stream> stream,
+             const NamedTensors& destinations = {}) const;
+
+  Device device_;
+  Signature signature_;
+  SymbolValues usual_;
+  plan::Schedule schedule_;
+};
+
+}  // namespace ingot::engine

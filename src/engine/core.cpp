@@ -1,0 +1,71 @@
+#include "engine/core.h"
+
+#include <utility>
+
+#include "base/fail.h"
+#include "cpu/backend.h"
+#include "cuda/backend.h"
+
+namespace ingot::engine {
+namespace {
+
+/// Each holds its own weights, and none can be dropped while a context may have run it.
+constexpr std::size_t kMostVariants = 64;
+constexpr int kMostThreads = 4096;
+
+std::unique_ptr<plan::Backend> make_backend(const RuntimeOptions& runtime, Precision precision) {
+  if (runtime.threads < 0 || runtime.threads > kMostThreads) {
+    fail(ErrorCode::kInvalidValue, "threads is {}; expected 1 to {}, or 0 for all", runtime.threads,
+         kMostThreads);
+  }
+  if (runtime.concurrent_runs < 1) {
+    fail(ErrorCode::kInvalidValue, "concurrent_runs is {}; expected at least 1",
+         runtime.concurrent_runs);
+  }
+  const std::optional<Device> device = parse_device(runtime.device);
+  if (device ? device->kind == Device::Kind::kCuda : !cuda::unavailable_reason(0)) {
+    return cuda::make_backend(device ? device->index : 0, precision);
+  }
+  return cpu::make_backend(runtime.threads, precision);
+}
+
+}  // namespace
+
+Engine Core::make_engine(Recipe recipe, const RuntimeOptions& runtime) {
+  return Engine(std::make_shared<Core>(std::move(recipe), runtime));
+}
+
+Core::Core(Recipe recipe, const RuntimeOptions& runtime)
+    : recipe_(std::move(recipe)),
+      backend_(make_backend(runtime, recipe_.options.precision)),
+      compiled_(recipe_.model, {}, recipe_.options.shapes, *backend_, recipe_.tuning),
+      pool_(*backend_, runtime.concurrent_runs) {}
+
+const CompiledModel& Core::compiled_for(const NamedTensors& inputs) {
+  const Signature& signature = compiled_.signature();
+  if (signature.optional_inputs().empty()) return compiled_;
+  std::set<std::string> overridden;
+  for (const NamedTensor& input : inputs) {
+    if (signature.is_optional(input.name)) overridden.insert(input.name);
+  }
+  if (overridden.empty()) return compiled_;
+
+  const std::lock_guard lock(mutex_);
+  if (variants_.size() == kMostVariants && !variants_.contains(overridden)) {
+    fail(ErrorCode::kInvalidValue,
+         "runs have given more than {} different sets of optional inputs; give the same ones in "
+         "every run",
+         kMostVariants);
+  }
+  return variants_
+      .try_emplace(overridden, recipe_.model, overridden, recipe_.options.shapes, *backend_,
+                   recipe_.tuning)
+      .first->second;
+}
+
+Recipe Core::recipe() const {
+  const std::lock_guard lock(mutex_);
+  return recipe_;
+}
+
+}  // namespace ingot::engine

@@ -1,0 +1,44 @@
+// What the handles to one engine share.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+
+#include "engine/compiled_model.h"
+#include "engine/engine_file.h"
+#include "engine/queue_pool.h"
+
+namespace ingot::engine {
+
+class Core {
+ public:
+  static Engine make_engine(Recipe recipe, const RuntimeOptions& runtime);
+  Core(Recipe recipe, const RuntimeOptions& runtime);
+
+  const onnx::Model& model() const { return recipe_.model; }
+  const BuildOptions& options() const { return recipe_.options; }
+  plan::Backend& backend() const { return *backend_; }
+  QueuePool& pool() { return pool_; }
+
+  /// With every optional input at its default.
+  const CompiledModel& compiled() const { return compiled_; }
+  /// Compiles when `inputs` has a set of optional ones not seen before.
+  const CompiledModel& compiled_for(const NamedTensors& inputs);
+  /// A copy, with all that has been tuned so far.
+  Recipe recipe() const;
+
+ private:
+  // Each member needs those above it to outlive it.
+  Recipe recipe_;
+  std::unique_ptr<plan::Backend> backend_;
+  CompiledModel compiled_;
+  /// Guards the variants and the recipe's tuning.
+  mutable std::mutex mutex_;
+  std::map<std::set<std::string>, CompiledModel> variants_;
+  QueuePool pool_;
+};
+
+}  // namespace ingot::engine

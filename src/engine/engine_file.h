@@ -1,0 +1,26 @@
+// What an engine file holds. It is data: loading compiles it again, and skips only the tuning.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "engine/sections.h"
+#include "ingot/options.h"
+#include "onnx/model.h"
+#include "plan/backend.h"
+
+namespace ingot::engine {
+
+struct Recipe {
+  onnx::Model model;
+  BuildOptions options;
+  /// For every target that the engine has been built on.
+  plan::TuningCache tuning;
+};
+
+/// Holds one weight in memory at a time.
+void write_engine_file(const std::string& path, const Recipe& recipe);
+/// The weights stay in the file until they are loaded.
+Recipe read_engine_file(const std::shared_ptr<const SectionReader>& file);
+
+}  // namespace ingot::engine
