@@ -64,6 +64,12 @@ int open_unnamed(const std::string& folder) {
   return -1;
 }
 
+std::int64_t modification_time(const struct stat& status) {
+  // Only compared, so it may wrap.
+  return static_cast<std::int64_t>(
+      static_cast<std::uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 + status.st_mtim.tv_nsec);
+}
+
 /// Repeats `transfer(done)`, a system call, until it has moved `count` bytes or reaches the end.
 template <class Transfer>
 std::size_t transfer_all(const char* action, const std::string& path, std::size_t count,
@@ -92,6 +98,7 @@ InputFile::InputFile(std::string path) : path_(std::move(path)) {
          S_ISDIR(status.st_mode) ? "a directory" : "a pipe or a device");
   }
   size_ = status.st_size;
+  modified_ = modification_time(status);
 }
 
 InputFile::~InputFile() { close(descriptor_); }
@@ -110,9 +117,10 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> destination) con
   const std::size_t moved = transfer_all("read", path_, count, [&](std::size_t done) {
     return pread(descriptor_, &destination[done], count - done, static_cast<off_t>(offset + done));
   });
-  if (moved < count) {
-    fail(ErrorCode::kModelDeserializeFailed, "'{}' was truncated after it was opened with {} bytes",
-         path_, size_);
+  struct stat status {};
+  if (fstat(descriptor_, &status) != 0) fail_on("read", path_);
+  if (moved < count || status.st_size != size_ || modification_time(status) != modified_) {
+    fail(ErrorCode::kModelDeserializeFailed, "'{}' has changed since it was opened", path_);
   }
 }
 

@@ -22,7 +22,8 @@ class InputFile {
   /// When it was opened.
   std::uint64_t size() const { return size_; }
 
-  /// Fills all of `destination`, or throws.
+  /// Fills all of `destination`, or throws. Also throws if the file's size or modification time has
+  /// changed since it was opened; removing it, or renaming another over it, changes nothing.
   void read(std::uint64_t offset, std::span<std::byte> destination) const;
   /// Checks the range before it allocates.
   std::vector<std::byte> read(std::uint64_t offset, std::uint64_t count) const;
@@ -33,6 +34,7 @@ class InputFile {
 
   std::string path_;
   std::uint64_t size_ = 0;
+  std::int64_t modified_ = 0;
   int descriptor_ = -1;
 };
 
