@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "onnx/model.h"
+
+namespace ingot::onnx {
+
+/// The nodes' indices, each after those whose outputs it uses, and otherwise in the order given.
+/// Throws if they form a cycle.
+std::vector<int> execution_order(std::span<const Node> nodes);
+
+/// The graphs among a node's attributes.
+std::vector<const Graph*> graphs_of(const Node& node);
+
+}  // namespace ingot::onnx

@@ -1,0 +1,47 @@
+// The table of operators. To add one, write its function in a file of ops/ and list it there.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "onnx/call.h"
+
+namespace ingot::onnx {
+
+struct Operator {
+  static constexpr int kAnyCount = -1;
+
+  /// Outside the default domain, "domain:Name".
+  std::string_view name;
+  /// Every opset from this one to the newest is supported.
+  int first_opset;
+  int max_inputs;
+  /// Separated by spaces. Any other attribute is refused, as it might change the result.
+  std::string_view attributes;
+  Outputs (*lower)(Call&);
+  /// What Ingot lacks of the operator, for the manual.
+  std::string_view limits = {};
+};
+
+struct Family {
+  std::string_view name;
+  std::span<const Operator> operators;
+};
+
+Family activation_operators();
+Family control_flow_operators();
+Family convolution_operators();
+Family creation_operators();
+Family elementwise_operators();
+Family indexing_operators();
+Family normalization_operators();
+Family product_operators();
+Family recurrent_operators();
+Family reduction_operators();
+Family resampling_operators();
+Family shape_operators();
+
+/// Null if there is none.
+const Operator* find_operator(const std::string& domain, const std::string& name);
+
+}  // namespace ingot::onnx

@@ -1,0 +1,337 @@
+// Operators that read or change a tensor's shape, or cut and join tensors.
+#include <algorithm>
+
+#include "onnx/operators.h"
+
+namespace ingot::onnx {
+namespace {
+
+constexpr ErrorCode kInvalid = ErrorCode::kInvalidNode;
+
+Outputs shape_of(Call& call) {
+  const Expr x = call.input(0);
+  const auto bound = [&](std::int64_t axis) {
+    return static_cast<int>(
+        std::clamp<std::int64_t>(axis < 0 ? axis + x.rank() : axis, 0, x.rank()));
+  };
+  const int first = bound(call.integer("start", 0));
+  const int last = std::max(first, bound(call.integer("end", x.rank())));
+  return call.wrap(call.builder().sizes(DType::kInt64, {last - first}, x.dims(first, last)));
+}
+
+Outputs size_of_tensor(Call& call) {
+  return call.size_scalar(element_count(call.input(0).shape()));
+}
+
+/// A zero in Reshape's target stands for the input's size along that axis.
+Dim resolve_zero(const Call& call, const Dim& given, Expr x, int axis) {
+  if (axis >= x.rank()) {
+    if (given == 0)
+      fail(kInvalid, "a 0 copies axis {}, but the input is {}", axis, to_text(x.shape()));
+    return given;
+  }
+  if (given == x.dim(axis)) return given;
+  if (given.is_constant() || given.bounds().least < 0) return select(given, given, x.dim(axis));
+  // A size taken from a shape stays a plain expression, as it is zero only for an empty tensor.
+  call.builder().require(max(given, equal(x.dim(axis), 0)),
+                         "a size of the target shape is 0, which would copy the input's {}",
+                         {x.dim(axis)});
+  return given;
+}
+
+/// A -1 in Reshape's target stands for whatever keeps the number of elements.
+Shape resolve_wildcard(const Call& call, Shape shape, const Dim& count) {
+  Dim wildcards = 0;
+  Dim others = 1;
+  for (const Dim& size : shape) {
+    call.builder().require(less(-2, size), "a size must be at least -1, but is {}", {size});
+    wildcards = wildcards + less(size, 0);
+    others = others * select(less(size, 0), 1, size);
+  }
+  if (wildcards == 0) return shape;
+  call.builder().require(less(wildcards, 2), "at most one size may be -1, but {} are", {wildcards});
+  const std::optional<Dim> exact = others == 0 ? std::nullopt : exact_div(count, others);
+  const Dim rest = exact ? *exact : floor_div(count, max(others, 1));
+  for (Dim& size : shape) size = select(less(size, 0), rest, max(size, 0));
+  return shape;
+}
+
+Outputs reshape_to(Call& call) {
+  const Expr x = call.input(0);
+  Shape shape = call.has("shape") ? to_shape(call.integers("shape")) : call.sizes(1);
+  if (shape.size() > kMaxRank)
+    fail(kInvalid, "{} axes are over the limit of {}", shape.size(), kMaxRank);
+  for (int axis = 0; axis < std::ssize(shape) && !call.flag("allowzero"); ++axis) {
+    shape[axis] = resolve_zero(call, shape[axis], x, axis);
+  }
+  return reshape(x, resolve_wildcard(call, shape, element_count(x.shape())));
+}
+
+Outputs flatten_to_matrix(Call& call) {
+  const Expr x = call.input(0);
+  const std::int64_t given = call.integer("axis", 1);
+  const int axis = given == x.rank() ? x.rank() : to_axis(given, x.rank());
+  return reshape(x, {element_count(x.dims(0, axis)), element_count(x.dims(axis, x.rank()))});
+}
+
+Outputs squeeze_axes(Call& call) {
+  const Expr x = call.input(0);
+  std::vector<int> axes = to_axes(call.constants("axes", 1).value_or(Call::Integers{}), x.rank());
+  for (const int axis : axes) {
+    call.builder().require(equal(x.dim(axis), 1), "axis {} has size {}, expected 1",
+                           {axis, x.dim(axis)});
+  }
+  if (!axes.empty()) return squeeze(x, axes);
+  for (const int axis : axis_range(0, x.rank())) {
+    if (x.dim(axis) == 1) {
+      axes.push_back(axis);
+    } else {
+      call.builder().require(1 - equal(x.dim(axis), 1),
+                             "the dynamic axis {} has size 1, so the result's rank would change; "
+                             "give Squeeze its axes",
+                             {axis});
+    }
+  }
+  return squeeze(x, axes);
+}
+
+Outputs unsqueeze_axes(Call& call) {
+  const Expr x = call.input(0);
+  const std::optional<Call::Integers> given = call.constants("axes", 1);
+  if (!given) fail(kInvalid, "its axes are required, but are missing");
+  std::vector<int> axes = to_axes(*given, x.rank() + static_cast<int>(given->size()));
+  std::ranges::sort(axes);
+  Shape shape = x.shape();
+  for (const int axis : axes) shape.insert(shape.begin() + axis, 1);
+  return reshape(x, shape);
+}
+
+Outputs transpose_axes(Call& call) {
+  const Expr x = call.input(0);
+  std::vector<int> permutation = axis_range(0, x.rank());
+  std::ranges::reverse(permutation);
+  if (call.has("perm")) permutation = to_axes(call.integers("perm"), x.rank());
+  return transpose(x, permutation);
+}
+
+Outputs expand(Call& call) {
+  const Expr x = call.input(0);
+  Shape shape = call.sizes(1);
+  for (Dim& size : shape) size = call.not_negative(size, "a size");
+  return broadcast(x, call.builder().broadcast_shapes(x.shape(), shape));
+}
+
+Outputs tile(Call& call) {
+  Expr x = call.input(0);
+  const std::vector<Dim> repeats = call.sizes(1);
+  check_length("repeats", repeats.size(), x.rank());
+  Shape spaced;
+  Shape repeated;
+  Shape result;
+  for (const int axis : axis_range(0, x.rank())) {
+    const Dim count = call.not_negative(repeats[axis], "a repeat count");
+    if (count != 1) {
+      spaced.emplace_back(1);
+      repeated.push_back(count);
+    }
+    spaced.push_back(x.dim(axis));
+    repeated.push_back(x.dim(axis));
+    result.push_back(count * x.dim(axis));
+  }
+  return reshape(broadcast(reshape(x, spaced), repeated), result);
+}
+
+Outputs concatenate(Call& call) {
+  return concat(call.inputs(), to_axis(call.integer("axis"), call.input(0).rank()));
+}
+
+std::vector<Dim> split_lengths(const Call& call, const Dim& total) {
+  const int count = call.output_count();
+  std::vector<Dim> lengths = call.sizes("split", 1).value_or(Shape{});
+  if (lengths.empty() && count > 0) {
+    check_length("the list of outputs", count, call.integer("num_outputs", count));
+    if (call.opset() < 18) {
+      call.builder().require(equal(floor_mod(total, count), 0),
+                             "a size of {} does not split into {} equal parts", {total, count});
+    }
+    const Dim each = call.opset() < 18 ? floor_div(total, count) : ceil_div(total, count);
+    lengths.assign(count, each);
+    if (call.opset() >= 18) lengths.back() = total - each * (count - 1);
+  }
+  check_length("split", lengths.size(), count);
+  return lengths;
+}
+
+Outputs split(Call& call) {
+  const Expr x = call.input(0);
+  const int axis = to_axis(call.integer("axis", 0), x.rank());
+  std::vector<Dim> lengths = split_lengths(call, x.dim(axis));
+  Dim total = 0;
+  for (Dim& length : lengths) {
+    length = call.not_negative(length, "the length of a part");
+    total = total + length;
+  }
+  call.builder().require_equal(total, x.dim(axis), "the sum of the parts and the size of the axis");
+  std::vector<Expr> parts;
+  Dim start = 0;
+  for (const Dim& length : lengths) {
+    parts.push_back(slice(x, axis, start, length));
+    start = start + length;
+  }
+  return parts;
+}
+
+/// Python's rule for one axis.
+Expr slice_between(const Call& call, Expr x, int axis, const Dim& start, const Dim& end, Dim step) {
+  constexpr std::int64_t kFar = std::int64_t{1} << 48;
+  call.builder().require(1 - equal(step, 0), "a step must not be zero");
+  if (step.is_constant()) step = std::clamp(step.value(), -kFar, kFar);
+  const Dim& size = x.dim(axis);
+  const Dim backwards = less(step, 0);
+  const auto resolve = [&](const Dim& position, const Dim& least) {
+    const Dim most = size - backwards;
+    if (position.is_constant() && position.value() >= kFar) return most;
+    if (position.is_constant() && position.value() <= -kFar) return min(least, most);
+    return min(select(less(position, 0), max(position + size, least), position), most);
+  };
+  const Dim first = resolve(start, 0);
+  const Dim last = resolve(end, -backwards);
+  const Dim span = select(backwards, first - last, last - first);
+  return slice(x, axis, first, ceil_div(max(span, 0), max(max(step, -step), 1)), step);
+}
+
+Outputs slice_axes(Call& call) {
+  Expr x = call.input(0);
+  const auto starts = call.sizes("starts", 1);
+  const auto ends = call.sizes("ends", 2);
+  if (!starts || !ends) fail(kInvalid, "its starts and ends are required, but are missing");
+  const std::size_t count = starts->size();
+  const std::vector<int> leading = axis_range(0, static_cast<int>(count));
+  const std::vector<int> axes = to_axes(
+      call.constants("axes", 3).value_or(Call::Integers(leading.begin(), leading.end())), x.rank());
+  const std::vector<Dim> steps = call.has_input(4) ? call.sizes(4) : Shape(count, 1);
+  check_length("ends", ends->size(), count);
+  check_length("axes", axes.size(), count);
+  check_length("steps", steps.size(), count);
+  for (std::size_t i = 0; i < count; ++i) {
+    x = slice_between(call, x, axes[i], (*starts)[i], (*ends)[i], steps[i]);
+  }
+  return x;
+}
+
+Dim block_size(const Call& call) {
+  check_length("the input's shape", call.input(0).rank(), 4);
+  const std::int64_t size = call.integer("blocksize");
+  if (size < 1) fail(kInvalid, "blocksize is {}, expected at least 1", size);
+  return size;
+}
+
+Outputs depth_to_space(Call& call) {
+  const Dim b = block_size(call);
+  const Expr x = call.input(0);
+  const Dim n = x.dim(0), c = floor_div(x.dim(1), b * b), h = x.dim(2), w = x.dim(3);
+  const Expr blocks = call.choice("mode", {"DCR", "CRD"}) == "DCR"
+                          ? transpose(reshape(x, {n, b, b, c, h, w}), {0, 3, 4, 1, 5, 2})
+                          : transpose(reshape(x, {n, c, b, b, h, w}), {0, 1, 4, 2, 5, 3});
+  return reshape(blocks, {n, c, h * b, w * b});
+}
+
+Outputs space_to_depth(Call& call) {
+  const Dim b = block_size(call);
+  const Expr x = call.input(0);
+  const Dim n = x.dim(0), c = x.dim(1), h = floor_div(x.dim(2), b), w = floor_div(x.dim(3), b);
+  const Expr blocks = reshape(x, {n, c, h, b, w, b});
+  return reshape(call.choice("mode", {"DCR", "CRD"}) == "DCR"
+                     ? transpose(blocks, {0, 3, 5, 1, 2, 4})
+                     : transpose(blocks, {0, 1, 3, 5, 2, 4}),
+                 {n, c * b * b, h, w});
+}
+
+/// Negative amounts crop.
+Expr pad_axes(const Call& call, Expr x, Shape before, Shape after, const std::string& mode,
+              Expr fill) {
+  for (const int axis : axis_range(0, x.rank())) {
+    const Dim start = max(-before[axis], 0);
+    const Dim length = x.dim(axis) - start - max(-after[axis], 0);
+    x = slice(x, axis, start, call.not_negative(length, "the size after cropping"));
+    before[axis] = max(before[axis], 0);
+    after[axis] = max(after[axis], 0);
+  }
+  if (mode == "constant")
+    return call.wrap(call.builder().pad(x.value(), fill.value(), {before, after}));
+  for (const int axis : axis_range(0, x.rank())) {
+    if (before[axis] == 0 && after[axis] == 0) continue;
+    const Dim size = x.dim(axis);
+    const Dim period = max(2 * size - 2, 1);
+    const Expr at = call.iota(before[axis] + size + after[axis]) - before[axis];
+    const Expr source = mode == "edge"   ? clamp(at, 0, size - 1)
+                        : mode == "wrap" ? at % size
+                                         : minimum(at % period, period - at % period);
+    x = gather(x, source, axis);
+  }
+  return x;
+}
+
+std::vector<int> axes_or_all(const std::optional<Call::Integers>& axes, int rank) {
+  return axes ? to_axes(*axes, rank) : axis_range(0, rank);
+}
+
+Outputs pad(Call& call) {
+  const Expr x = call.input(0);
+  const std::optional<std::vector<Dim>> pads = call.sizes("pads", 1);
+  if (!pads) fail(kInvalid, "its pads are required, but are missing");
+  const std::vector<int> axes = axes_or_all(call.constants("axes", 3), x.rank());
+  check_length("pads", pads->size(), 2 * axes.size());
+  Shape before(x.rank(), 0);
+  Shape after(x.rank(), 0);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    before[axes[i]] = (*pads)[i];
+    after[axes[i]] = (*pads)[axes.size() + i];
+  }
+  const Expr fill = call.has_input(2) ? as_scalar(call.input(2), "constant_value")
+                                      : call.scalar(x.dtype(), call.real("value", 0));
+  return pad_axes(call, x, before, after,
+                  call.choice("mode", {"constant", "reflect", "edge", "wrap"}), fill);
+}
+
+Outputs center_crop_pad(Call& call) {
+  const Expr x = call.input(0);
+  const std::vector<Dim> sizes = call.sizes(1);
+  const std::vector<int> axes = axes_or_all(call.constants("axes", 2), x.rank());
+  check_length("shape", sizes.size(), axes.size());
+  Shape before(x.rank(), 0);
+  Shape after(x.rank(), 0);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const Dim growth = sizes[i] - x.dim(axes[i]);
+    before[axes[i]] = select(less(growth, 0), ceil_div(growth, 2), floor_div(growth, 2));
+    after[axes[i]] = growth - before[axes[i]];
+  }
+  return pad_axes(call, x, before, after, "constant", call.scalar(x.dtype(), 0));
+}
+
+constexpr std::string_view kConstantAxes = "The axes must be constant.";
+
+constexpr Operator kOperators[] = {
+    {"CenterCropPad", 18, 2, "axes", center_crop_pad},
+    {"Concat", 4, Operator::kAnyCount, "axis", concatenate},
+    {"DepthToSpace", 1, 1, "blocksize mode", depth_to_space},
+    {"Expand", 8, 2, "", expand},
+    {"Flatten", 1, 1, "axis", flatten_to_matrix},
+    {"Pad", 2, 4, "mode pads value", pad, kConstantAxes},
+    {"Reshape", 1, 2, "allowzero shape", reshape_to},
+    {"Shape", 1, 1, "start end", shape_of},
+    {"Size", 1, 1, "", size_of_tensor},
+    {"Slice", 1, 5, "starts ends axes", slice_axes, kConstantAxes},
+    {"SpaceToDepth", 1, 1, "blocksize mode", space_to_depth},
+    {"Split", 2, 2, "axis split num_outputs", split},
+    {"Squeeze", 1, 2, "axes", squeeze_axes, kConstantAxes},
+    {"Tile", 6, 2, "", tile},
+    {"Transpose", 1, 1, "perm", transpose_axes},
+    {"Unsqueeze", 1, 2, "axes", unsqueeze_axes, kConstantAxes},
+};
+
+}  // namespace
+
+Family shape_operators() { return {"Shapes", kOperators}; }
+
+}  // namespace ingot::onnx
