@@ -145,8 +145,9 @@ Tensor pool(const Tensor& x, const ir::Pool& pool, const SymbolValues& symbols,
 
 Tensor attention(Inputs inputs, const ir::Attention& attention, const SymbolValues& symbols,
                  const Extents& shape) {
-  Tensor result(DType::kFloat64, shape);
-  if (result.element_count() == 0) return result;
+  if (checked_count(shape) == 0) return {DType::kFloat64, shape};
+  const Extents queries{shape[0], shape[2], shape[1]};
+  const Tensor result(DType::kFloat64, {queries[0], queries[1], queries[2], shape[3]});
   const std::vector<double> q = to_doubles(inputs[0]);
   const std::vector<double> k = to_doubles(transposed(inputs[1], {{0, 1, 3, 2}}));
   const std::vector<double> v = to_doubles(inputs[2]);
@@ -159,11 +160,10 @@ Tensor attention(Inputs inputs, const ir::Attention& attention, const SymbolValu
   const int64_t width = shape[3];
   const int64_t causal_offset = attention.causal_offset.evaluate(symbols);
 
-  const Extents queries(shape.begin(), shape.end() - 1);
   Extents at(3);
   for (int64_t query = 0; query * width < result.element_count();
        ++query, next_position(at, queries)) {
-    const int64_t first_key = (at[0] * groups + at[1] / (shape[1] / groups)) * keys;
+    const int64_t first_key = (at[0] * groups + at[1] / (queries[1] / groups)) * keys;
     std::vector<double> scores(keys);
     add_product(q.data() + query * depth, k.data() + first_key * depth, depth, keys, scores.data());
     for (int64_t t = 0; t < keys; ++t) {
@@ -176,7 +176,7 @@ Tensor attention(Inputs inputs, const ir::Attention& attention, const SymbolValu
     add_product(scores.data(), v.data() + first_key * width, keys, width,
                 &elements<double>(result)[query * width]);
   }
-  return result;
+  return transposed(result, {{0, 2, 1, 3}});
 }
 
 }  // namespace ingot::eval

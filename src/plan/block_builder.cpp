@@ -44,7 +44,7 @@ Shape shape_in_step(const ir::Node& node, int input) {
   const Shape& output = node.output()->shape;
   if (is_program_operand(node, input)) return is_fetched(node.program, input) ? shape : output;
   if (is_attention_bias(node, input)) {
-    return {output[0], output[1], output[2], node.inputs[1]->shape[2]};
+    return {output[0], output[2], output[1], node.inputs[1]->shape[2]};
   }
   if (node.is<ir::MatMul>() && node.inputs[1]->rank() > 2) {
     std::copy(output.begin(), output.end() - 2, shape.begin());
