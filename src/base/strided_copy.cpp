@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <string>
-#include <type_traits>
+#include <utility>
 
 #include "base/checked.h"
 #include "base/elements.h"
@@ -47,38 +47,60 @@ std::vector<Axis> order_axes(const StridedTensor& source, const StridedTensor& d
   return axes;
 }
 
-void transpose_4x4(const std::uint32_t* from, int64_t from_stride, std::uint32_t* to,
-                   int64_t to_stride) {
-  using Four [[gnu::vector_size(16)]] = std::uint32_t;
-  const auto load = [&](int row) {
-    Four values;
-    std::memcpy(&values, from + row * from_stride, sizeof values);
-    return values;
+template <class T>
+constexpr int64_t kLanes = 16 / sizeof(T);
+
+/// Transposes a square of one vector a side: each round interleaves its upper and lower halves.
+template <class T, std::size_t... kLane>
+void transpose_square(const T* from, int64_t from_stride, T* to, int64_t to_stride,
+                      std::index_sequence<kLane...> /*lanes*/) {
+  using Vector [[gnu::vector_size(16)]] = T;
+  constexpr std::size_t kSide = sizeof...(kLane);
+  // std::array would drop the vector attribute.
+  Vector rows[kSide];  // NOLINT(modernize-avoid-c-arrays)
+  (std::memcpy(&rows[kLane], from + int64_t{kLane} * from_stride, sizeof(Vector)), ...);
+  const auto interleave = [](Vector a, Vector b, bool high) {
+    return high ? __builtin_shufflevector(a, b, ((kSide + kLane) / 2 + kLane % 2 * kSide)...)
+                : __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * kSide)...);
   };
-  const auto store = [&](int row, Four values) {
-    std::memcpy(to + row * to_stride, &values, sizeof values);
-  };
-  const Four low01 = __builtin_shufflevector(load(0), load(1), 0, 4, 1, 5);
-  const Four high01 = __builtin_shufflevector(load(0), load(1), 2, 6, 3, 7);
-  const Four low23 = __builtin_shufflevector(load(2), load(3), 0, 4, 1, 5);
-  const Four high23 = __builtin_shufflevector(load(2), load(3), 2, 6, 3, 7);
-  store(0, __builtin_shufflevector(low01, low23, 0, 1, 4, 5));
-  store(1, __builtin_shufflevector(low01, low23, 2, 3, 6, 7));
-  store(2, __builtin_shufflevector(high01, high23, 0, 1, 4, 5));
-  store(3, __builtin_shufflevector(high01, high23, 2, 3, 6, 7));
+#pragma GCC unroll 4
+  for (std::size_t round = 1; round < kSide; round *= 2) {
+    // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+    const Vector next[] = {interleave(rows[kLane / 2], rows[(kSide + kLane) / 2], kLane % 2)...};
+    ((rows[kLane] = next[kLane]), ...);
+  }
+  (std::memcpy(to + int64_t{kLane} * to_stride, &rows[kLane], sizeof(Vector)), ...);
+}
+
+/// Returns how many leading rows it copied. The block is staged, since the source's rows, a power
+/// of two apart, would evict each other from the cache.
+template <class T>
+int64_t transpose_block(const T* from, T* to, Axis rows, Axis columns) {
+  std::array<T, kBlock * kBlock> staged;
+  int64_t stride = columns.from;
+  if (rows.size == kBlock) {
+    for (int64_t column = 0; column < columns.size; ++column) {
+      std::memcpy(&staged[column * kBlock], from + column * stride, kBlock * sizeof(T));
+    }
+    from = staged.data();
+    stride = kBlock;
+  }
+  int64_t row = 0;
+  for (; row + kLanes<T> <= rows.size; row += kLanes<T>) {
+    for (int64_t column = 0; column < columns.size; column += kLanes<T>) {
+      transpose_square(from + row + column * stride, stride, to + row * rows.to + column, rows.to,
+                       std::make_index_sequence<kLanes<T>>());
+    }
+  }
+  return row;
 }
 
 template <class T>
 void copy_block(const T* from, T* to, Axis rows, Axis columns) {
   int64_t row = 0;
-  if constexpr (std::is_same_v<T, std::uint32_t>) {
-    if (rows.from == 1 && columns.to == 1 && columns.size % 4 == 0) {
-      for (; row + 4 <= rows.size; row += 4) {
-        for (int64_t column = 0; column < columns.size; column += 4) {
-          transpose_4x4(from + row + column * columns.from, columns.from,
-                        to + row * rows.to + column, rows.to);
-        }
-      }
+  if constexpr (sizeof(T) <= 4) {
+    if (rows.from == 1 && columns.to == 1 && columns.size % kLanes<T> == 0) {
+      row = transpose_block(from, to, rows, columns);
     }
   }
   for (; row < rows.size; ++row) {

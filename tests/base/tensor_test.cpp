@@ -159,6 +159,14 @@ TEST(Densify, AgreesWithIndexingForRandomViews) {
   }
 }
 
+TEST(Transposed, HandlesWholeAndPartialBlocksOfEveryWidth) {
+  for (const DType type : {kInt8, kInt16, kInt32}) {
+    const Tensor source = random_tensor(type, {147, 83}, 3, -100, 100);
+    EXPECT_TRUE(is_close(convert(transposed(source, {{1, 0}}), kInt64),
+                         transposed(convert(source, kInt64), {{1, 0}})));
+  }
+}
+
 TEST(Transposed, MovesStringsAndEmptyTensors) {
   const Tensor words(kString, {2, 2});
   elements<std::string>(words)[1] = "a string too long to be stored inside its object";
