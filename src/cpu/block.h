@@ -1,0 +1,47 @@
+#pragma once
+
+#include <vector>
+
+#include "cpu/compiler.h"
+#include "ingot/error.h"
+#include "plan/backend.h"
+
+namespace ingot::cpu {
+
+/// A block for one set of sizes.
+struct BoundBlock {
+  /// One per step; null where there is nothing to do.
+  std::vector<Task> tasks;
+  /// Of each scratch buffer in the arena.
+  Extents offsets;
+  std::int64_t arena_bytes = 0;
+  /// The most that any step needs.
+  std::int64_t shared_bytes = 0;
+  std::int64_t local_bytes = 0;
+};
+
+class Block final : public plan::Block {
+ public:
+  Block(plan::Plan plan, Target target, ThreadPool& pool, const SymbolValues& usual);
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+
+  const plan::Plan& plan() const override { return plan_; }
+  std::vector<plan::StepReport> describe() const override;
+
+  BoundBlock bind(const SymbolValues& symbols) const;
+  /// By buffer. Null for one that is not a weight, or that is only read in packed form.
+  std::byte* weight(std::size_t buffer) const { return bytes_of(weights_[buffer]); }
+  /// Throws `error` again, now naming the step's node.
+  [[noreturn]] void blame(std::size_t step, const Error& error) const;
+
+ private:
+  plan::Plan plan_;
+  Target target_;
+  int threads_;
+  WeightStore packed_;
+  std::vector<Tensor> weights_;
+  std::vector<Kernel> kernels_;
+};
+
+}  // namespace ingot::cpu

@@ -1,0 +1,50 @@
+// Splits a step's epilogue in two: the start, which its kernel applies in registers, and the rest,
+// which runs over each region while that is still in the cache.
+#pragma once
+
+#include <optional>
+
+#include "cpu/simd/finish.h"
+#include "cpu/tile_program.h"
+
+namespace ingot::cpu {
+
+/// What a kernel can apply, beyond a bias and a clamp.
+struct Absorbs {
+  bool gain = false;
+  bool residual = false;
+};
+
+class Epilogue {
+ public:
+  Epilogue(Binder& binder, const plan::Step& step, Absorbs absorbs);
+
+  /// Where the kernel writes: dense floats, in the output's shape.
+  float* result(const Frame& frame) const { return frame.data(result_); }
+  std::int64_t columns() const { return result_.shape.back(); }
+  Finish finish(const Frame& frame, std::int64_t row, std::int64_t column) const;
+  void complete(const Frame& frame, int thread, const Region& region) const {
+    if (rest_) rest_->run(frame, thread, region);
+  }
+
+ private:
+  /// An operand with contiguous floats along the columns, and one stride between all rows.
+  struct Matrix {
+    View view;
+    std::int64_t row_stride = 0;
+  };
+
+  std::optional<Matrix> as_matrix(const Binder& binder, const plan::Step& step,
+                                  const ir::Instruction& instruction) const;
+  /// Returns the instruction whose value the kernel then computes, or -1 if there is none.
+  int absorb(const Binder& binder, const plan::Step& step, Absorbs absorbs);
+
+  View result_;
+  std::optional<Matrix> gain_;
+  std::optional<Matrix> bias_;
+  std::optional<Matrix> residual_;
+  Finish clamp_;
+  std::optional<TileProgram> rest_;
+};
+
+}  // namespace ingot::cpu

@@ -1,0 +1,76 @@
+// Cuts a product into pieces that fit a core's cache, and shares them among the threads. A matrix
+// product and a convolution differ only in where they find the rows of A.
+#pragma once
+
+#include <vector>
+
+#include "cpu/epilogue.h"
+#include "cpu/packing.h"
+#include "cpu/simd/gemm.h"
+
+namespace ingot::cpu {
+
+struct ProductShape {
+  /// One product of a batch, or one group of a convolution.
+  struct Matrix {
+    std::int64_t a_offset = 0;
+    /// Among the packed matrices.
+    std::int64_t b_index = 0;
+    /// Its corner in the output.
+    std::int64_t row = 0;
+    std::int64_t column = 0;
+  };
+  std::vector<Matrix> matrices;
+
+  /// Of each matrix. The other fields are as in PanelProduct; `row_offsets` may be empty.
+  std::int64_t rows = 0;
+  std::int64_t a_stride = 0;
+  Extents row_offsets;
+  Extents segment_offsets = {0};
+  std::int64_t depth = 0;
+
+  /// Takes the rows from the first `axes` axes of an array.
+  void set_rows(const Extents& shape, const Extents& strides, std::size_t axes);
+};
+
+class Product {
+ public:
+  Product(Binder& binder, const plan::Step& step, ProductShape shape, PackedOperand::Bound b);
+  void run(const Frame& frame, const float* a) const;
+
+ private:
+  /// A stretch of the sum. Each is finished for the whole output before the next starts.
+  struct Pass {
+    std::int64_t first_segment = 0;
+    std::int64_t segments = 1;
+    std::int64_t start = 0;
+    std::int64_t depth = 0;
+  };
+
+  /// Some rows of one matrix, times one panel.
+  struct Piece {
+    std::int64_t matrix = 0;
+    std::int64_t row = 0;
+    std::int64_t rows = 0;
+    std::int64_t panel = 0;
+  };
+
+  void plan_passes(std::int64_t deepest);
+  void plan_pieces(int threads);
+  const float* panel_of(const float* b, const Pass& pass, const Piece& piece) const;
+  Upcoming upcoming(const float* a, const float* b, const Pass& pass, std::size_t index) const;
+  void run_piece(const Frame& frame, int thread, const float* a, const float* b, const Pass& pass,
+                 std::size_t index) const;
+
+  const GemmKernels* kernels_;
+  ProductShape shape_;
+  PackedOperand::Bound b_;
+  Epilogue epilogue_;
+  std::vector<Pass> passes_;
+  std::vector<Piece> pieces_;
+  /// All of B stays in the cache while a thread goes down the rows.
+  bool b_stays_ = false;
+  bool is_tiny_ = false;
+};
+
+}  // namespace ingot::cpu

@@ -1,0 +1,184 @@
+#include "cpu/simd/gemm.h"
+
+#include "cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd/gemm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ingot::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int kMostVectors = kRegisters == 32 ? 4 : 3;
+constexpr int kLineFloats = 16;
+
+/// As many rows as leave registers for a row of B and an element of A.
+constexpr int most_rows(int vectors) {
+  if (kLanes == 1) return 2;
+  return HWY_MIN((kRegisters - 1 - vectors) / vectors, kRegisters == 32 ? 8 : 6);
+}
+
+/// Where the walk over upcoming memory stands, and how far it moves with each row of B.
+struct Lookahead {
+  const char* next;
+  std::int64_t step;
+};
+
+/// A block of C, held in registers.
+template <int kRows, int kVectors>
+class Sums {
+ public:
+  HWY_INLINE explicit Sums(int columns) : last_(columns - (kVectors - 1) * kLanes) {}
+
+  HWY_INLINE void clear() {
+    each([&](Vector& sum, int, int) INGOT_LAMBDA { sum = zeros(); });
+  }
+  HWY_INLINE void load(const float* from, std::int64_t stride) {
+    each([&](Vector& sum, int r, int v) INGOT_LAMBDA { sum = read(from + r * stride, v); });
+  }
+  HWY_INLINE void add(const float* from, std::int64_t stride) {
+    each([&](Vector& sum, int r, int v) INGOT_LAMBDA { sum += read(from + r * stride, v); });
+  }
+  HWY_INLINE void clamp(float least, float most) {
+    if (least > -kInfinity) {
+      each([&](Vector& sum, int, int) INGOT_LAMBDA { sum = at_least(sum, splat(least)); });
+    }
+    if (most < kInfinity) {
+      each([&](Vector& sum, int, int) INGOT_LAMBDA { sum = at_most(sum, splat(most)); });
+    }
+  }
+  HWY_INLINE void store(float* to, std::int64_t stride) {
+    each([&](Vector& sum, int r, int v) INGOT_LAMBDA {
+      float* place = to + r * stride + v * kLanes;
+      v == kVectors - 1 ? last_.store(sum, place) : Whole().store(sum, place);
+    });
+  }
+
+  HWY_INLINE void add_products(const float* const (&rows)[kRows], std::int64_t k, const float* b) {
+    Vector weights[kVectors];
+    INGOT_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = Whole().load(b + v * kLanes);
+    INGOT_UNROLL for (int r = 0; r < kRows; ++r) {
+      const Vector a = splat(rows[r][k]);
+      INGOT_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sums_[r][v] = hn::MulAdd(a, weights[v], sums_[r][v]);
+      }
+    }
+  }
+
+  static HWY_INLINE void prefetch(const float* from, std::int64_t stride) {
+    INGOT_UNROLL for (int r = 0; r < kRows; ++r) {
+      INGOT_UNROLL for (int i = 0; i < kVectors * kLanes; i += kLineFloats) {
+        __builtin_prefetch(from + r * stride + i);
+      }
+    }
+  }
+
+ private:
+  template <class Visit>
+  HWY_INLINE void each(const Visit& visit) {
+    INGOT_UNROLL for (int r = 0; r < kRows; ++r) {
+      INGOT_UNROLL for (int v = 0; v < kVectors; ++v) visit(sums_[r][v], r, v);
+    }
+  }
+  HWY_INLINE Vector read(const float* row, int v) const {
+    return v == kVectors - 1 ? last_.load(row + v * kLanes) : Whole().load(row + v * kLanes);
+  }
+
+  Vector sums_[kRows][kVectors];
+  Part last_;
+};
+
+template <int kRows, int kVectors>
+HWY_INLINE void multiply_tile(const PanelProduct& p, std::int64_t row, Lookahead& ahead) {
+  Sums<kRows, kVectors> sums(p.columns);
+  const Finish& finish = p.finish;
+  if (p.accumulate) {
+    sums.load(p.c + row * p.c_stride, p.c_stride);
+  } else if (finish.bias != nullptr) {
+    sums.load(finish.bias, 0);
+  } else {
+    sums.clear();
+  }
+  if (p.cold_output) {
+    sums.prefetch(p.c + (p.accumulate ? row + kRows : row) * p.c_stride, p.c_stride);
+    if (finish.residual != nullptr) {
+      sums.prefetch(finish.residual + row * finish.residual_stride, finish.residual_stride);
+    }
+  }
+
+  const float* rows[kRows];
+  INGOT_UNROLL for (int r = 0; r < kRows; ++r) {
+    rows[r] = p.a + (p.row_offsets != nullptr ? p.row_offsets[row + r] : (row + r) * p.a_stride);
+  }
+  const float* b = p.b;
+  for (std::int64_t segment = 0; segment < p.segments; ++segment) {
+    std::int64_t k = p.segment_offsets != nullptr ? p.segment_offsets[segment] : 0;
+    for (const std::int64_t end = k + p.depth; k < end; ++k, b += kVectors * kLanes) {
+      __builtin_prefetch(ahead.next, 0, 2);
+      ahead.next += ahead.step;
+      sums.add_products(rows, k, b);
+    }
+  }
+
+  if (finish.residual != nullptr) {
+    sums.add(finish.residual + row * finish.residual_stride, finish.residual_stride);
+  }
+  sums.clamp(finish.least, finish.most);
+  sums.store(p.c + row * p.c_stride, p.c_stride);
+}
+
+template <int kRows, int kVectors>
+HWY_NOINLINE void multiply_tiles(const PanelProduct& product, std::int64_t row, std::int64_t tiles,
+                                 Lookahead& lookahead) {
+  Lookahead ahead = lookahead;
+  for (; tiles > 0; --tiles, row += kRows) multiply_tile<kRows, kVectors>(product, row, ahead);
+  lookahead = ahead;
+}
+
+template <int kVectors, int kRows = most_rows(kVectors)>
+HWY_INLINE void multiply_tiles_of(std::int64_t height, const PanelProduct& product,
+                                  std::int64_t row, std::int64_t tiles, Lookahead& ahead) {
+  if (height == kRows) return multiply_tiles<kRows, kVectors>(product, row, tiles, ahead);
+  if constexpr (kRows > 1)
+    multiply_tiles_of<kVectors, kRows - 1>(height, product, row, tiles, ahead);
+}
+
+/// Cuts the rows into tiles of nearly equal height, since a short one would waste its loads of B.
+template <int kVectors = kMostVectors>
+void multiply(const PanelProduct& product) {
+  if constexpr (kVectors > 1) {
+    if (product.columns <= (kVectors - 1) * kLanes) return multiply<kVectors - 1>(product);
+  }
+  if (product.rows == 0) return;
+  const std::int64_t tiles = (product.rows + most_rows(kVectors) - 1) / most_rows(kVectors);
+  const std::int64_t height = product.rows / tiles;
+  const std::int64_t taller = product.rows % tiles;
+
+  Lookahead ahead{reinterpret_cast<const char*>(product.b), 0};
+  if (product.upcoming.floats > 0 && product.depth > 0) {
+    const std::int64_t steps = tiles * product.segments * product.depth;
+    const std::int64_t bytes = product.upcoming.floats * std::int64_t{sizeof(float)};
+    ahead = {reinterpret_cast<const char*>(product.upcoming.data),
+             HWY_MIN((bytes + steps - 1) / steps, 64)};
+  }
+  if (taller > 0) multiply_tiles_of<kVectors>(height + 1, product, 0, taller, ahead);
+  multiply_tiles_of<kVectors>(height, product, taller * (height + 1), tiles - taller, ahead);
+}
+
+constexpr GemmKernels kKernels{kLanes, kMostVectors* kLanes, (kMostVectors - 1) * kLanes,
+                               multiply<>};
+
+}  // namespace
+}  // namespace ingot::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ingot::cpu {
+
+const GemmKernels& gemm_kernels(Target target) { return INGOT_KERNELS_FOR(target, kKernels); }
+
+}  // namespace ingot::cpu
+#endif

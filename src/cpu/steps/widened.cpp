@@ -1,0 +1,85 @@
+#include <memory>
+#include <utility>
+
+#include "base/narrow_float.h"
+#include "cpu/steps/steps.h"
+
+namespace ingot::cpu {
+namespace {
+
+/// A step on float32, and the Maps that convert to and from it.
+struct Widening {
+  plan::Step step;
+  std::vector<plan::Step> before;
+  std::vector<plan::Step> after;
+  /// The copies lie at the start of the shared scratch.
+  Dim floats = 0;
+
+  /// Points `operand` at a new copy, and returns both without the axes that only repeat.
+  std::pair<plan::Operand, plan::Operand> redirect(plan::Operand& operand) {
+    plan::Operand narrow = operand;
+    Shape& shape = narrow.layout.shape;
+    for (std::size_t axis = 0; axis + 2 < shape.size() && is_product(); ++axis) {
+      if (narrow.layout.strides[axis] == 0) shape[axis] = 1;
+    }
+    plan::Operand wide{View::kShared, DType::kFloat32, plan::dense_layout(shape)};
+    wide.layout.offset = floats;
+    floats = floats + element_count(shape);
+    const Shape repeated = operand.layout.shape;
+    operand = wide;
+    operand.layout.shape = repeated;
+    return {narrow, wide};
+  }
+
+  bool is_product() const {
+    return std::holds_alternative<ir::MatMul>(step.primitive) ||
+           std::holds_alternative<ir::Attention>(step.primitive);
+  }
+};
+
+plan::Step conversion(plan::Operand from, plan::Operand to) {
+  return {ir::Map{}, {{.op = ir::Op::kLoad}}, {std::move(from)}, {std::move(to)}};
+}
+
+/// Programs convert what they load and store, and packing converts constant weights.
+std::shared_ptr<Widening> plan_widening(const plan::Step& step, const Compiler& compiler) {
+  auto widening = std::make_shared<Widening>(Widening{step});
+  const bool has_epilogue = ir::has_epilogue(step.primitive);
+  const bool packs = has_epilogue || std::holds_alternative<ir::Recurrent>(step.primitive);
+  const auto count = has_epilogue ? ir::own_input_count(step.primitive) : std::ssize(step.inputs);
+  for (int i = 0; i < count; ++i) {
+    plan::Operand& input = widening->step.inputs[i];
+    if (!is_narrow_float(input.dtype) || (packs && i == 1 && compiler.is_constant(input))) continue;
+    const auto [narrow, wide] = widening->redirect(input);
+    widening->before.push_back(conversion(narrow, wide));
+  }
+  for (plan::Operand& output : widening->step.outputs) {
+    if (has_epilogue || !is_narrow_float(output.dtype)) continue;
+    const auto [narrow, wide] = widening->redirect(output);
+    widening->after.push_back(conversion(wide, narrow));
+  }
+  return widening;
+}
+
+}  // namespace
+
+Kernel compile_widened(const plan::Step& step, Compiler& compiler,
+                       Kernel (*compile)(const plan::Step&, Compiler&)) {
+  const std::shared_ptr<const Widening> widening = plan_widening(step, compiler);
+  if (widening->before.empty() && widening->after.empty()) return compile(step, compiler);
+  const Kernel wide = compile(widening->step, compiler);
+  return {wide.tactic + ", in float32", [widening, wide](Binder& binder) -> Task {
+            binder.shared({widening->floats.evaluate(binder.symbols())});
+            std::vector<Task> tasks;
+            for (const plan::Step& map : widening->before) {
+              tasks.push_back(compile_map(map).bind(binder));
+            }
+            tasks.push_back(wide.bind(binder));
+            for (const plan::Step& map : widening->after) {
+              tasks.push_back(compile_map(map).bind(binder));
+            }
+            return in_sequence(std::move(tasks));
+          }};
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,239 @@
+// Products, windows, attention and recurrent layers.
+#include <gmock/gmock.h>
+
+#include "cpu/case.h"
+
+namespace ingot::cpu {
+namespace {
+
+using testing::HasSubstr;
+
+TEST(MatMul, CoversEachTileShape) {
+  for (const std::int64_t columns : {1, 7, 16, 17, 24, 40, 48, 61, 64, 150}) {
+    Case c;
+    std::vector<Value*> outputs;
+    for (const std::int64_t rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 23}) {
+      Value* product = c.plus_bias(c.b.matmul(c.input({rows, 19}), c.weight({19, columns})));
+      outputs.push_back(c.clamp(c.b.apply(Op::kAdd, {product, c.input({rows, columns})}), -1, 2));
+    }
+    c.check(outputs);
+  }
+}
+
+TEST(MatMul, SplitsLargeProducts) {
+  for (const Sizes& size : {Sizes{50, 3001, 70}, {700, 33, 130}, {13, 200, 1000}, {1, 2000, 300}}) {
+    Case c;
+    Value* product = c.b.matmul(c.input({size[0], size[1]}), c.weight({size[1], size[2]}, 0.1));
+    c.check({c.b.apply(Op::kGelu, {c.plus_bias(product)})});
+  }
+}
+
+TEST(MatMul, TakesBatchesAndStrides) {
+  Case c;
+  Value* a = c.input({2, 3, 9, 21});
+  Value* swapped = c.b.transpose(a, {0, 2, 1, 3});
+  c.check({c.b.matmul(a, c.input({2, 3, 21, 35})), c.b.matmul(a, c.weight({2, 1, 21, 35})),
+           c.b.matmul(a, c.weight({1, 3, 21, 5})), c.b.matmul(swapped, c.weight({21, 70})),
+           c.b.matmul(a, c.b.transpose(a, {0, 1, 3, 2})),
+           c.b.matmul(c.b.transpose(a, {0, 1, 3, 2}), a), c.b.matmul(c.weight({4, 9}), a),
+           c.b.matmul(a, c.input({21})),
+           c.plus_bias(c.b.matmul(c.input({3, 0}), c.input({0, 5})))});
+}
+
+TEST(MatMul, FinishesAnyEpilogue) {
+  Case c;
+  Value* a = c.input({3, 11, 20});
+  const auto product = [&] { return c.b.matmul(a, c.weight({20, 75})); };
+  Value* biased = c.plus_bias(product());
+  c.check({c.b.apply(Op::kMul, {biased, c.b.apply(Op::kSigmoid, {biased})}),
+           c.b.apply(Op::kAdd, {product(), c.input({11, 75})}),
+           c.b.apply(Op::kAdd, {product(), c.input({3, 1, 1})}),
+           c.b.apply(Op::kLess, {c.plus_bias(product()), c.number(0.25)}),
+           c.b.apply(Op::kAdd, {product(), c.b.cast(c.b.iota(11, 1, 3), DType::kFloat32)})});
+}
+
+TEST(MatMul, ClampKeepsNan) {
+  Case c;
+  Value* a = c.input(test::tensor(DType::kFloat32, {2, 1}, {std::nan(""), 1}));
+  c.check({c.clamp(c.b.matmul(a, c.weight({1, 20})), 0, 6)});
+}
+
+TEST(NarrowFloats, ComputeInFloat32) {
+  constexpr DType kHalf = DType::kFloat16;
+  Case c;
+  Value* x = c.input({2, 6, 7, 8}, kHalf);
+  const ir::Window window = window_of({3, 3}, {1, 1}, {1, 1}, {1, 1});
+  c.check({c.plus_bias(c.b.matmul(x, c.weight({8, 5}, 1, kHalf))),
+           c.b.matmul(x, c.input({1, 6, 8, 3}, kHalf)),
+           c.b.conv(x, c.weight({4, 3, 3, 8}, 1, kHalf), {window}),
+           c.b.pool(x, {ir::Pool::Kind::kMean, window}), c.b.softmax(x), c.b.normalize(x, {1e-5F}),
+           c.b.reduce(x, {ir::Reduce::Kind::kSum, {1}}),
+           c.b.attention(x, x, x, c.input({2, 1, 1, 7}, kHalf), {0.3F})},
+          1e-3);
+}
+
+/// One to three axes, with every size, stride, dilation and padding drawn at random.
+ir::Window random_window(test::Random& random, Sizes& input) {
+  ir::Window window;
+  input = {random.integer(1, 2)};
+  const std::int64_t axes = random.integer(1, 3);
+  for (std::int64_t axis = 0; axis < axes; ++axis) {
+    const std::int64_t size = random.integer(0, 2) == 0 ? 3 : random.integer(1, 5 - axes + 1);
+    const std::int64_t dilation = random.integer(0, 3) == 0 ? 2 : 1;
+    window.size.push_back(size);
+    window.strides.push_back(random.integer(1, 2));
+    window.dilations.push_back(dilation);
+    window.pad_before.emplace_back(random.integer(0, size - 1));
+    window.pad_after.emplace_back(random.integer(0, size - 1));
+    input.push_back((size - 1) * dilation + random.integer(2, axis + 1 == axes ? 25 : 4));
+  }
+  return window;
+}
+
+/// Half the time, a view of an array whose channels come first.
+Value* random_image(Case& c, test::Random& random, Sizes shape, std::int64_t channels) {
+  if (random.integer(0, 1) == 0) {
+    shape.push_back(channels);
+    return c.input(shape);
+  }
+  shape.insert(shape.begin() + 1, channels);
+  std::vector<int> order{0};
+  for (int axis = 2; axis < std::ssize(shape); ++axis) order.push_back(axis);
+  order.push_back(1);
+  return c.b.transpose(c.input(shape), order);
+}
+
+TEST(Conv, MatchesOnRandomWindows) {
+  for (int seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    test::Random random(seed);
+    Case c;
+    Sizes shape;
+    const ir::Window window = random_window(random, shape);
+    const bool depthwise = seed % 2 == 0;
+    const std::int64_t groups = depthwise ? random.integer(2, 37) : random.integer(1, 3);
+    const std::int64_t channels = depthwise ? 1 : random.integer(1, 9);
+    Sizes weights = window.size;
+    weights.insert(weights.begin(), groups * (depthwise ? 1 : random.integer(1, 35)));
+    weights.push_back(channels);
+    Value* x = random_image(c, random, shape, groups * channels);
+    Value* y = c.b.conv(x, seed % 5 == 0 ? c.input(weights) : c.weight(weights), {window, groups});
+    y = c.clamp(c.plus_bias(y), -1, 2);
+    c.check({seed % 3 == 0 ? c.b.apply(Op::kTanh, {y}) : y});
+  }
+}
+
+TEST(Conv, DepthwiseThreeByThree) {
+  for (const std::int64_t stride : {1, 2}) {
+    for (const std::int64_t side : {1, 2, 7, 12}) {
+      Case c;
+      Value* x = c.input({2, side + 1, side, 37});
+      const auto conv = [&](std::int64_t before, std::int64_t after) {
+        const ir::Window window = window_of({3, 3}, {stride, stride}, {1, before}, {1, after});
+        return c.clamp(c.plus_bias(c.b.conv(x, c.weight({37, 3, 3, 1}), {window, 37})), 0, 1);
+      };
+      c.check({conv(1, 1), conv(0, 2), conv(2, 0), conv(3, 4)});
+    }
+  }
+}
+
+TEST(Conv, SplitsADeepSum) {
+  Case c;
+  const ir::Window window = window_of({3, 2}, {2, 1}, {1, 1}, {1, 0});
+  c.check({c.plus_bias(c.b.conv(c.input({1, 7, 5, 301}), c.weight({70, 3, 2, 301}), {window})),
+           c.plus_bias(c.b.conv(c.input({1, 7, 5, 1500}), c.weight({20, 3, 2, 1500}), {window}))});
+}
+
+TEST(Pool, MatchesOnRandomWindows) {
+  using Kind = ir::Pool::Kind;
+  for (int seed = 0; seed < 30; ++seed) {
+    SCOPED_TRACE(seed);
+    test::Random random(seed);
+    Case c;
+    Sizes shape;
+    const ir::Window window = random_window(random, shape);
+    Value* x = random_image(c, random, shape, random.integer(1, 40));
+    std::vector<Value*> outputs;
+    for (const Kind kind : {Kind::kMax, Kind::kMean, Kind::kMeanWithPadding}) {
+      outputs.push_back(c.b.pool(x, {kind, window}, seed % 2 == 0));
+    }
+    c.check(outputs);
+  }
+}
+
+TEST(Attention, MatchesOnStridedHeads) {
+  for (const Sizes& size : {Sizes{1, 70, 64}, {2, 5, 7}, {53, 53, 20}, {101, 130, 72}}) {
+    const auto [queries, keys, depth] = std::array{size[0], size[1], size[2]};
+    Case c;
+    Value* q = c.b.transpose(c.input({2, queries, 4, depth}), {0, 2, 1, 3});
+    Value* k = c.b.transpose(c.input({2, keys, 2, depth}), {0, 2, 1, 3});
+    Value* v = c.input({2, 2, keys, depth + 3});
+    const auto turned = [&](std::int64_t length) {
+      return c.b.transpose(c.input({1, 1, depth, length}), {0, 1, 3, 2});
+    };
+    c.check({c.b.attention(q, k, v, nullptr, {0.4F}),
+             c.b.attention(q, k, v, c.input({2, 1, 1, keys}), {0.4F}),
+             c.b.attention(q, k, v, c.input({1, 4, queries, 1}), {0.4F}),
+             c.b.attention(q, k, v, c.input({1, 1, queries, keys}),
+                           {0.4F, false, true, keys - queries}),
+             c.b.attention(q, k, v, nullptr, {0.4F, true, true, -1}),
+             c.b.attention(q, k, v, nullptr, {0.4F, false, true, -1}),
+             c.b.attention(turned(queries), turned(keys), turned(keys), nullptr, {0.4F})});
+  }
+}
+
+TEST(Attention, MaskedRowsGiveZerosOrNan) {
+  Case c;
+  Value* x = c.input({1, 2, 3, 8});
+  const double off = -std::numeric_limits<double>::infinity();
+  Value* mask =
+      c.input(test::tensor(DType::kFloat32, {1, 1, 3, 3}, {0, off, 0, off, off, off, 0, 0, 0}));
+  c.check({c.b.attention(x, x, x, mask, {1, true}), c.b.attention(x, x, x, mask, {1, false})});
+}
+
+std::vector<Value*> recurrent(Case& c, ir::Recurrent options, const Sizes& size, Value* lengths) {
+  using Cell = ir::Recurrent::Cell;
+  const auto [steps, batch, directions, hidden] = std::array{size[0], size[1], size[2], size[3]};
+  const std::int64_t gates = options.cell == Cell::kLstm ? 4 : options.cell == Cell::kGru ? 3 : 1;
+  std::vector<Value*> inputs{c.input({steps, batch, directions, gates * hidden}),
+                             c.weight({directions, gates * hidden, hidden}, 1 / std::sqrt(hidden)),
+                             c.input({directions, batch, hidden})};
+  if (options.cell == Cell::kLstm) inputs.push_back(c.input({directions, batch, hidden}));
+  if (options.cell == Cell::kGru) inputs.push_back(c.weight({directions, hidden}));
+  if (lengths != nullptr) {
+    inputs.resize(4);
+    inputs.push_back(lengths);
+  }
+  std::vector<Value*> outputs;
+  for (const auto& output : c.b.recurrent(inputs, options).outputs) outputs.push_back(output.get());
+  return outputs;
+}
+
+TEST(Recurrent, MatchesForEachCell) {
+  using Cell = ir::Recurrent::Cell;
+  const ir::Recurrent cells[] = {{Cell::kTanh},
+                                 {Cell::kRelu, true},
+                                 {Cell::kLstm},
+                                 {Cell::kGru, true},
+                                 {Cell::kGru, false, false}};
+  for (const Sizes& size : {Sizes{5, 1, 1, 203}, {4, 3, 2, 21}, {3, 13, 1, 70}, {0, 2, 1, 4}}) {
+    for (ir::Recurrent options : cells) {
+      options.reverse = options.reverse && size[2] == 1;
+      Case c;
+      c.check(recurrent(c, options, size, nullptr));
+      c.check(recurrent(c, options, size, c.input({size[1]}, DType::kInt32, 0, size[0])));
+    }
+  }
+}
+
+TEST(Recurrent, RefusesALengthPastTheEnd) {
+  Case c;
+  Value* lengths = c.input(test::tensor(DType::kInt32, {1}, {9}));
+  EXPECT_THAT(test::error_of([&] {
+                c.run(recurrent(c, {}, {4, 1, 1, 8}, lengths));
+              }),
+              HasSubstr("sequence length 9 is out of range; expected 0 to 4"));
+}
+
+}  // namespace
+}  // namespace ingot::cpu
