@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "base/elements.h"
 #include "base/fail.h"
@@ -75,6 +76,12 @@ std::string instruction_text(const Program& program, const Instruction& instruct
 }
 
 }  // namespace
+
+bool Instruction::operator==(const Instruction& other) const {
+  return op == other.op && type == other.type && slot == other.slot && integer == other.integer &&
+         std::bit_cast<std::uint64_t>(real) == std::bit_cast<std::uint64_t>(other.real) &&
+         args == other.args && size == other.size;
+}
 
 DType held_type(DType type) { return is_narrow_float(type) ? DType::kFloat32 : type; }
 

@@ -86,7 +86,8 @@ struct Instruction {
   std::int64_t integer = 0;
   Dim size = 0;
 
-  bool operator==(const Instruction&) const = default;
+  /// Compares `real` bit for bit: 0 and -0 differ, and NaN equals itself.
+  bool operator==(const Instruction& other) const;
 };
 
 /// The last instruction is the result. An empty epilogue leaves the primitive's result as it is.

@@ -15,7 +15,8 @@ struct Options {
 };
 
 /// Keeps the order, types and shapes of the inputs and outputs. Nodes that depend only on constants
-/// stay in the graph: they are the weight program.
+/// stay in the graph: they are the weight program. Where the environment variable INGOT_DUMP_IR is
+/// set, prints the result to stderr.
 void optimize(ir::Graph& graph, const Options& options);
 
 }  // namespace ingot::passes

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/checked.h"
 #include "base/fail.h"
 #include "shape/terms.h"
 
@@ -144,9 +145,9 @@ std::int64_t Dim::evaluate(const SymbolValues& values) const {
   for (const Term& term : terms_->terms) {
     std::int64_t product = term.coefficient;
     for (const auto& atom : term.factors) {
-      product = multiply_sizes(product, evaluate_atom(*atom, values));
+      product = checked_mul(product, evaluate_atom(*atom, values));
     }
-    total = add_sizes(total, product);
+    total = checked_add(total, product);
   }
   return total;
 }

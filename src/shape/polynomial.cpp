@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/checked.h"
 #include "base/fail.h"
 #include "shape/terms.h"
 
@@ -71,22 +72,6 @@ Dim from_atom(Atom atom) {
 
 }  // namespace
 
-std::int64_t add_sizes(std::int64_t a, std::int64_t b) {
-  std::int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum)) {
-    fail(ErrorCode::kInvalidValue, "the size {} + {} overflows 64 bits", a, b);
-  }
-  return sum;
-}
-
-std::int64_t multiply_sizes(std::int64_t a, std::int64_t b) {
-  std::int64_t product = 0;
-  if (__builtin_mul_overflow(a, b, &product)) {
-    fail(ErrorCode::kInvalidValue, "the size {} * {} overflows 64 bits", a, b);
-  }
-  return product;
-}
-
 std::int64_t floor_remainder(std::int64_t a, std::int64_t b) {
   if (b == 0) fail(ErrorCode::kInvalidValue, "the size {} is divided by zero", a);
   const std::int64_t remainder = b == -1 ? 0 : a % b;
@@ -94,7 +79,7 @@ std::int64_t floor_remainder(std::int64_t a, std::int64_t b) {
 }
 
 std::int64_t floor_quotient(std::int64_t a, std::int64_t b) {
-  if (b == -1) return multiply_sizes(a, -1);
+  if (b == -1) return checked_mul(a, -1);
   const bool inexact = floor_remainder(a, b) != 0;
   return a / b - static_cast<int>(inexact && (a < 0) != (b < 0));
 }
@@ -137,13 +122,13 @@ Dim DimAlgebra::sum(std::vector<Term> terms, std::int64_t offset) {
   Dim::Terms merged;
   for (Term& term : terms) {
     if (term.factors.empty()) {
-      offset = add_sizes(offset, term.coefficient);
+      offset = checked_add(offset, term.coefficient);
     } else if (merged.terms.empty() ||
                compare_factors(merged.terms.back().factors, term.factors) != 0) {
       merged.terms.push_back(std::move(term));
     } else {
       std::int64_t& coefficient = merged.terms.back().coefficient;
-      coefficient = add_sizes(coefficient, term.coefficient);
+      coefficient = checked_add(coefficient, term.coefficient);
     }
   }
   std::erase_if(merged.terms, [](const Term& term) { return term.coefficient == 0; });
@@ -203,7 +188,7 @@ bool operator==(const Dim& a, const Dim& b) {
 }
 
 Dim operator+(const Dim& a, const Dim& b) {
-  const std::int64_t offset = add_sizes(DimAlgebra::offset(a), DimAlgebra::offset(b));
+  const std::int64_t offset = checked_add(DimAlgebra::offset(a), DimAlgebra::offset(b));
   if (a.is_constant() && b.is_constant()) return offset;
   if (a == 0) return b;
   if (b == 0) return a;
@@ -217,7 +202,7 @@ Dim operator-(const Dim& a) { return a * -1; }
 Dim operator-(const Dim& a, const Dim& b) { return a == b ? Dim(0) : a + -b; }
 
 Dim operator*(const Dim& a, const Dim& b) {
-  if (a.is_constant() && b.is_constant()) return multiply_sizes(a.value(), b.value());
+  if (a.is_constant() && b.is_constant()) return checked_mul(a.value(), b.value());
   if (a == 1) return b;
   if (b == 1) return a;
   const std::vector<Term> left = all_terms(a);
@@ -226,7 +211,7 @@ Dim operator*(const Dim& a, const Dim& b) {
   std::vector<Term> terms;
   for (const Term& x : left) {
     for (const Term& y : right) {
-      Term& product = terms.emplace_back(Term{multiply_sizes(x.coefficient, y.coefficient), {}});
+      Term& product = terms.emplace_back(Term{checked_mul(x.coefficient, y.coefficient), {}});
       std::merge(x.factors.begin(), x.factors.end(), y.factors.begin(), y.factors.end(),
                  std::back_inserter(product.factors), atom_before);
     }

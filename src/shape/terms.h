@@ -64,8 +64,6 @@ const Atom* as_atom(const Dim& dim, Atom::Kind kind);
 /// The function that `kind` names, simplified.
 Dim apply_atom(Atom::Kind kind, const std::vector<Dim>& args);
 
-std::int64_t add_sizes(std::int64_t a, std::int64_t b);
-std::int64_t multiply_sizes(std::int64_t a, std::int64_t b);
 std::int64_t floor_quotient(std::int64_t a, std::int64_t b);
 std::int64_t floor_remainder(std::int64_t a, std::int64_t b);
 

@@ -1,0 +1,34 @@
+// The tables of rules, and the passes that are not rules. passes.cpp puts them in order.
+#pragma once
+
+#include "passes/rewriter.h"
+
+namespace ingot::passes {
+
+/// Merges views, and orders those left: reshapes and slices, then a transpose, then a broadcast.
+RuleTable view_rules();
+/// Literals, needless broadcasts and nodes that do nothing.
+RuleTable simplify_rules();
+/// Moves transposes downstream, where they meet their inverses.
+RuleTable layout_rules();
+/// Normalisations, softmax and GELU, from their parts.
+RuleTable composite_rules();
+RuleTable attention_rules();
+/// Moves padding and constant scales into products.
+RuleTable folding_rules();
+/// Turns data movement into Maps, on a device that compiles them.
+RuleTable lowering_rules();
+RuleTable fusion_rules();
+/// Merges the products of one input. The constants must have been hoisted.
+RuleTable sibling_rules();
+/// Lets a Map write the layout that its reader wants. It undoes `layout_rules`.
+RuleTable final_layout_rules();
+
+/// Stores float32 values as `narrow` where that is safe.
+void narrow_storage(Rewriter& rewriter, DType narrow);
+
+/// Gives a node's regions their own copies of the constants that they capture.
+void copy_constants_into_regions(Node& node);
+void drop_unused_captures(ir::Graph& graph, Node& node);
+
+}  // namespace ingot::passes
