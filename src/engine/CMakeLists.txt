@@ -7,6 +7,5 @@ ingot_require(LIBRARY libz.a zlib1g-dev zlib)
 ingot_layer(engine DEPENDS ingot_onnx ingot_cpu ingot_cuda ${minizip} ${zlib})
 set_source_files_properties(engine.cpp PROPERTIES
                             COMPILE_DEFINITIONS INGOT_VERSION="${PROJECT_VERSION}")
-if(TARGET engine_test)
-  target_compile_definitions(engine_test PRIVATE INGOT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-endif()
+add_library(ingot::ingot ALIAS ingot_engine)
+target_compile_features(ingot_engine PUBLIC cxx_std_20)
