@@ -1,4 +1,4 @@
-// Resize and Upsample, one axis at a time: each output is a weighted sum of gathered neighbours.
+// Each output is a weighted sum of its neighbours in the input. Resize takes one axis at a time.
 #include <cmath>
 
 #include "onnx/operators.h"
@@ -199,7 +199,82 @@ Outputs resize(Call& call) {
       is_given(2) ? by_scales(call, axes, call.floats(2)) : by_sizes(call, axes, call.sizes(3)));
 }
 
+/// One neighbour along one axis.
+struct Tap {
+  Expr place;
+  Expr weight;
+};
+
+/// Mirrors a position into the axis, whose edges are the centres or the far sides of its ends.
+Expr reflect(Expr at, const Dim& size, bool corners) {
+  const double margin = corners ? 0 : 0.5;
+  const Dim span = corners ? size - 1 : size;
+  const Expr phase = (at + margin) % max(2 * span, 1);
+  return minimum(phase, 2 * span - phase) - margin;
+}
+
+/// `grid` runs from -1 to 1 across the axis.
+std::vector<Tap> grid_taps(const Call& call, Expr grid, const Dim& size) {
+  const std::string mode =
+      call.choice("mode", {"linear", "nearest", "cubic", "bilinear", "bicubic"});
+  const std::string padding = call.choice("padding_mode", {"zeros", "border", "reflection"});
+  const bool corners = call.flag("align_corners");
+  const bool is_cubic = mode.ends_with("cubic");
+  const auto confine = [&](Expr at) {
+    if (padding == "zeros") return at;
+    return clamp(padding == "reflection" ? reflect(at, size, corners) : at, 0, size - 1);
+  };
+  Expr at = corners ? (grid + 1) * 0.5 * (size - 1) : ((grid + 1) * size - 1) * 0.5;
+  if (!is_cubic) at = confine(at);
+  if (mode == "nearest") {
+    return {{cast(apply(Op::kRound, at), DType::kInt64), call.scalar(at.dtype(), 1)}};
+  }
+  const Expr left = apply(Op::kFloor, at);
+  std::vector<Tap> taps;
+  for (const int offset : is_cubic ? axis_range(-1, 3) : axis_range(0, 2)) {
+    const Expr distance = apply(Op::kAbs, offset - (at - left));
+    taps.push_back({cast(is_cubic ? confine(left + offset) : left + offset, DType::kInt64),
+                    is_cubic ? cubic_weight(distance, -0.75) : 1 - distance});
+  }
+  return taps;
+}
+
+/// Sums over the taps of the spatial axes that `at` does not have yet.
+Expr sum_of_taps(Expr x, const std::vector<std::vector<Tap>>& taps, std::vector<Expr> at) {
+  if (std::ssize(at) == x.rank()) return fetch(x, at, Op::kFetchOrZero);
+  std::optional<Expr> sum;
+  for (const Tap& tap : taps[at.size() - 2]) {
+    at.push_back(tap.place);
+    const Expr term = sum_of_taps(x, taps, at) * cast(tap.weight, x.dtype());
+    at.pop_back();
+    sum = sum ? *sum + term : term;
+  }
+  return *sum;
+}
+
+Outputs grid_sample(Call& call) {
+  constexpr int kMaxSpatialAxes = 4;
+  const Expr x = widened(call.floats(0, 3));
+  const Expr grid = widened(call.floats(1, x.rank()));
+  const int count = x.rank() - 2;
+  if (count > kMaxSpatialAxes) {
+    fail(ErrorCode::kUnsupportedNodeShape, "it has {} spatial axes, and the limit is {}", count,
+         kMaxSpatialAxes);
+  }
+  require_shape(grid, join({{x.dim(0)}, grid.dims(1, count + 1), {count}}), "the grid");
+  std::vector<std::vector<Tap>> taps;
+  for (const int axis : axis_range(0, count)) {
+    // The grid lists the last axis first.
+    const Expr along = unsqueeze(pick(grid, count + 1, count - 1 - axis), 1);
+    taps.push_back(grid_taps(call, along, x.dim(axis + 2)));
+  }
+  const Expr batch = call.iota(grid.dim(0), 0, x.rank());
+  return cast(sum_of_taps(x, taps, {batch, positions(x, 1)}), call.input(0).dtype());
+}
+
 constexpr Operator kOperators[] = {
+    {"GridSample", 16, 2, "align_corners mode padding_mode", grid_sample,
+     "Up to four spatial axes."},
     {"Resize", 10, 4,
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
      "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
