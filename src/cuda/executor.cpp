@@ -1,0 +1,272 @@
+#include "cuda/executor.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "cuda/launch.h"
+#include "plan/memory.h"
+
+namespace ingot::cuda {
+namespace {
+
+using Kind = plan::Buffer::Kind;
+
+constexpr std::size_t kMostBindings = 256;
+/// Kernels count elements in 32 bits.
+constexpr std::int64_t kMostElements = std::numeric_limits<int>::max() - (1 << 20);
+
+bool has_work(const plan::Step& step, const SymbolValues& symbols) {
+  return std::ranges::any_of(step.outputs, [&](const plan::Operand& output) {
+    return checked_count(evaluate(output.layout.shape, symbols)) > 0;
+  });
+}
+
+}  // namespace
+
+/// A block at one set of sizes.
+struct Executor::Binding {
+  struct Launch {
+    int step = 0;
+    const Block::Choice* choice = nullptr;
+    /// Of its buffers, the callers' that it uses in place.
+    std::vector<int> external;
+    CUgraphNode node = nullptr;
+  };
+  /// An input or output. A library's nodes cannot be given new addresses, so what one touches is
+  /// copied through the arena.
+  struct Port {
+    int buffer = 0;
+    bool staged = false;
+  };
+
+  Key key;
+  SymbolValues symbols;
+  std::vector<Launch> launches;
+  std::vector<Port> ports;
+  std::vector<CUdeviceptr> buffers;
+  /// What the graph's nodes hold.
+  std::vector<CUdeviceptr> captured_buffers;
+  CUdeviceptr workspace = 0;
+  int first_code = 0;
+  int runs = 0;
+  Owned<CUgraph> graph;
+  Owned<CUgraphExec> executable;
+
+  const plan::Plan& plan() const { return key.first->plan(); }
+
+  void list_launches() {
+    std::vector<bool> staged(plan().buffers.size());
+    for (int index = 0; index < std::ssize(plan().steps); ++index) {
+      const plan::Step& step = plan().steps[index];
+      if (!has_work(step, symbols)) continue;
+      Launch& launch = launches.emplace_back(Launch{index, &key.first->choice(index, symbols)});
+      for (const auto* operands : {&step.inputs, &step.outputs}) {
+        for (const plan::Operand& operand : *operands) {
+          const plan::Buffer& buffer = plan().buffers[operand.buffer];
+          const std::int64_t count =
+              buffer.bytes.evaluate(symbols) / static_cast<std::int64_t>(size_of(operand.dtype));
+          if (count > kMostElements) {
+            fail(ErrorCode::kUnsupportedNodeShape,
+                 "a tensor has {} elements; on a GPU, the limit is {}", count, kMostElements);
+          }
+          if (buffer.kind != Kind::kInput && buffer.kind != Kind::kOutput) continue;
+          if (launch.choice->tactic.library_call) {
+            staged[operand.buffer] = true;
+          } else {
+            launch.external.push_back(operand.buffer);
+          }
+        }
+      }
+    }
+    for (int buffer = 0; buffer < std::ssize(staged); ++buffer) {
+      const Kind kind = plan().buffers[buffer].kind;
+      if (kind == Kind::kInput || kind == Kind::kOutput) ports.push_back({buffer, staged[buffer]});
+    }
+  }
+
+  void attach(Kind kind, std::span<const Tensor> tensors) {
+    for (const Port& port : ports) {
+      const plan::Buffer& buffer = plan().buffers[port.buffer];
+      if (buffer.kind == kind && !port.staged)
+        buffers[port.buffer] = address_of(bytes_of(tensors[buffer.index]));
+    }
+  }
+
+  void copy_staged(Kind kind, std::span<const Tensor> tensors, CUstream stream) const {
+    for (const Port& port : ports) {
+      const plan::Buffer& buffer = plan().buffers[port.buffer];
+      if (buffer.kind != kind || !port.staged) continue;
+      CUdeviceptr from = address_of(bytes_of(tensors[buffer.index]));
+      CUdeviceptr to = buffers[port.buffer];
+      if (kind == Kind::kOutput) std::swap(from, to);
+      CU(cuMemcpyDtoDAsync, to, from, tensors[buffer.index].byte_size(), stream);
+    }
+  }
+};
+
+Executor::Executor(const Gpu& gpu, CUstream own_stream) : gpu_(gpu), own_stream_(own_stream) {
+  void* word = nullptr;
+  CU(cuMemHostAlloc, &word, sizeof(int), CU_MEMHOSTALLOC_DEVICEMAP);
+  fault_.reset(static_cast<int*>(word), [](int* used) { CU_TRY(cuMemFreeHost, used); });
+  *fault_ = 0;
+}
+
+Executor::~Executor() = default;
+
+CUdeviceptr Executor::reserve_arena(std::int64_t bytes) {
+  if (bytes > arena_bytes_ || !arena_) {
+    // With room to grow, since every graph must then be made again.
+    const std::int64_t wanted = std::max(bytes, arena_bytes_ + arena_bytes_ / 4);
+    by_key_.clear();
+    bindings_.clear();
+    arena_.reset();
+    arena_bytes_ = 0;
+    arena_ = allocate_device(gpu_, wanted);
+    arena_bytes_ = wanted;
+  }
+  return address_of(arena_.get());
+}
+
+Executor::Binding& Executor::bind(const Block& block, const SymbolValues& symbols) {
+  const plan::Plan& plan = block.plan();
+  Key key{&block, {}};
+  for (const int id : plan.symbol_ids) key.second.push_back(symbols[id]);
+  if (const auto found = by_key_.find(key); found != by_key_.end()) {
+    bindings_.splice(bindings_.begin(), bindings_, found->second);
+    return bindings_.front();
+  }
+
+  Binding binding{key, symbols};
+  binding.list_launches();
+  plan::ArenaLayout layout = plan::place_buffers(plan, symbols, kAlignment);
+  const auto append = [&](std::int64_t bytes) {
+    layout.bytes = round_up(layout.bytes, kAlignment) + bytes;
+    return layout.bytes - bytes;
+  };
+  for (const Binding::Port& port : binding.ports) {
+    if (port.staged)
+      layout.offsets[port.buffer] = append(plan.buffers[port.buffer].bytes.evaluate(symbols));
+  }
+  std::int64_t workspace = 0;
+  for (const Binding::Launch& launch : binding.launches) {
+    workspace = std::max(workspace, launch.choice->tactic.workspace_bytes.evaluate(symbols));
+  }
+  const std::int64_t workspace_at = append(workspace);
+
+  const CUdeviceptr arena = reserve_arena(layout.bytes);
+  binding.workspace = arena + workspace_at;
+  binding.buffers = block.weight_addresses();
+  for (std::size_t i = 0; i < plan.buffers.size(); ++i) {
+    if (plan.buffers[i].kind != Kind::kWeight) binding.buffers[i] = arena + layout.offsets[i];
+  }
+  if (first_step_.try_emplace(&block, steps_.size()).second) {
+    for (const plan::Step& step : plan.steps) steps_.push_back(&step);
+  }
+  binding.first_code = first_step_[&block] + 1;
+
+  if (bindings_.size() >= kMostBindings + first_step_.size()) {
+    by_key_.erase(bindings_.back().key);
+    bindings_.pop_back();
+  }
+  bindings_.push_front(std::move(binding));
+  by_key_[key] = bindings_.begin();
+  return bindings_.front();
+}
+
+Frame Executor::frame_of(const Binding& binding, int index, CUstream stream) {
+  const Binding::Launch& launch = binding.launches[index];
+  return {binding.symbols,
+          binding.buffers,
+          handles_,
+          stream,
+          binding.workspace,
+          address_of(const_cast<int*>(fault_.get())),
+          launch.choice->packed,
+          binding.first_code + launch.step};
+}
+
+void Executor::launch_steps(Binding& binding, CUstream stream, bool capturing) {
+  bool follows_own_kernel = false;
+  for (int i = 0; i < std::ssize(binding.launches); ++i) {
+    Binding::Launch& next = binding.launches[i];
+    launch(next.choice->tactic, frame_of(binding, i, stream), follows_own_kernel);
+    follows_own_kernel = next.choice->tactic.kernel.has_value();
+    if (capturing && !next.external.empty()) next.node = last_node(stream);
+  }
+}
+
+void Executor::build_graph(Binding& binding) try {
+  binding.graph = capture(gpu_, own_stream_, [&] { launch_steps(binding, own_stream_, true); });
+  binding.executable = instantiate(gpu_, binding.graph.get());
+  binding.captured_buffers = binding.buffers;
+} catch (const Error&) {
+  // Another thread spoils a capture by waiting for the whole GPU. The steps are launched one by one
+  // this time, which reports any real failure.
+  if (std::getenv("INGOT_LOG_TUNING") != nullptr) throw;
+  binding.graph.reset();
+}
+
+void Executor::run(const Block& block, const SymbolValues& symbols, std::span<const Tensor> inputs,
+                   std::span<const Tensor> outputs, CUstream stream) {
+  Binding& binding = bind(block, symbols);
+  binding.attach(Kind::kInput, inputs);
+  binding.attach(Kind::kOutput, outputs);
+  binding.copy_staged(Kind::kInput, inputs, stream);
+  // A graph repays its making only if the shape comes again.
+  if (!binding.executable && binding.launches.size() > 1 && binding.runs++ > 0)
+    build_graph(binding);
+  if (binding.executable) {
+    for (int i = 0; i < std::ssize(binding.launches); ++i) {
+      const Binding::Launch& launch = binding.launches[i];
+      const auto has_moved = [&](int buffer) {
+        return binding.buffers[buffer] != binding.captured_buffers[buffer];
+      };
+      if (!std::ranges::any_of(launch.external, has_moved)) continue;
+      readdress(binding.executable.get(), launch.node, *launch.choice->tactic.kernel,
+                frame_of(binding, i, stream));
+    }
+    binding.captured_buffers = binding.buffers;
+    CU(cuGraphLaunch, binding.executable.get(), stream);
+  } else {
+    launch_steps(binding, stream, false);
+  }
+  binding.copy_staged(Kind::kOutput, outputs, stream);
+}
+
+std::vector<plan::StepReport> Executor::profile(const Block& block, const SymbolValues& symbols,
+                                                std::span<const Tensor> inputs,
+                                                std::span<const Tensor> outputs) {
+  Binding& binding = bind(block, symbols);
+  binding.attach(Kind::kInput, inputs);
+  binding.attach(Kind::kOutput, outputs);
+  binding.copy_staged(Kind::kInput, inputs, own_stream_);
+  std::vector<plan::StepReport> reports = block.describe();
+  for (int i = 0; i < std::ssize(binding.launches); ++i) {
+    const Binding::Launch& launch = binding.launches[i];
+    plan::StepReport& report = reports[launch.step];
+    report.tactic = to_text(launch.choice->tactic.id);
+    report.milliseconds =
+        milliseconds_of(gpu_, launch.choice->tactic, frame_of(binding, i, own_stream_));
+    report.work = plan::work_of(block.plan().steps[launch.step], symbols);
+  }
+  binding.copy_staged(Kind::kOutput, outputs, own_stream_);
+  CU(cuStreamSynchronize, own_stream_);
+  return reports;
+}
+
+void Executor::check_fault() {
+  const int code = *fault_;
+  if (code == 0) return;
+  *fault_ = 0;
+  const Error error(
+      {make_diagnostic(ErrorCode::kInvalidValue, "an index or a length is out of range")});
+  const std::vector<ir::Origin>& origins = steps_.at(code - 1)->origins;
+  if (origins.empty()) throw Error(error);
+  // Of the layers fused into the step, the one that takes indices is to blame.
+  const auto gather = std::ranges::find_if(
+      origins, [](const ir::Origin& origin) { return origin.op_type.starts_with("Gather"); });
+  const ir::Origin& origin = gather != origins.end() ? *gather : origins.front();
+  throw at_node(error, origin.index, origin.name, origin.op_type);
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,102 @@
+#include "cuda/runtime/pool.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace ingot::cuda {
+namespace {
+
+constexpr std::int64_t kIdleBytes = 64 << 20;
+constexpr std::size_t kMostIdle = 1024;
+/// One wait for the GPU settles this many allocations.
+constexpr int kSettleAfter = 8;
+
+/// Four sizes to each doubling.
+std::int64_t size_class(std::int64_t bytes) {
+  const auto step = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(bytes) / 4);
+  return round_up(std::max<std::int64_t>(bytes, 1), std::max(step, kAlignment));
+}
+
+}  // namespace
+
+/// The deleter of a tensor's memory.
+struct Pool::Lease {
+  std::shared_ptr<Pool> pool;
+  Allocation allocation;
+
+  void operator()(void* /*memory*/) { pool->release(std::move(allocation)); }
+};
+
+Pool::Pool(const Gpu& gpu) : gpu_(gpu), last_work_(make_event(gpu)) {}
+
+Tensor Pool::allocate(DType dtype, std::vector<std::int64_t> shape, CUstream stream) {
+  const auto bytes = checked_mul(checked_count(shape), static_cast<std::int64_t>(size_of(dtype)));
+  Allocation allocation = take(size_class(bytes), stream);
+  allocation.stream = stream;
+  allocation.shared = allocation.settled = false;
+  void* address = allocation.memory.get();
+  std::shared_ptr<void> memory(address, Lease{shared_from_this(), std::move(allocation)});
+  return {dtype, std::move(shape), std::move(memory), {Device::Kind::kCuda, gpu_.index}};
+}
+
+Pool::Allocation Pool::take(std::int64_t bytes, CUstream stream) {
+  const std::lock_guard lock(mutex_);
+  largest_ = std::max(largest_, bytes);
+  const auto fits = [&](const Allocation& idle) { return idle.bytes == bytes; };
+  const auto is_ready = [&](const Allocation& idle) {
+    return fits(idle) && (idle.settled || (!idle.shared && idle.stream == stream));
+  };
+  // The newest first: a repeated run then sees the same addresses, and its graph needs no change.
+  auto found = std::find_if(idle_.rbegin(), idle_.rend(), is_ready);
+  if (found == idle_.rend() && std::ranges::count_if(idle_, fits) >= kSettleAfter) {
+    CU(cuCtxSynchronize);
+    for (Allocation& idle : idle_) idle.settled = true;
+    found = std::find_if(idle_.rbegin(), idle_.rend(), is_ready);
+  }
+  if (found == idle_.rend()) return {allocate_device(gpu_, bytes), bytes};
+  Allocation allocation = std::move(*found);
+  idle_.erase(std::next(found).base());
+  idle_bytes_ -= bytes;
+  return allocation;
+}
+
+void Pool::release(Allocation allocation) {
+  const std::lock_guard lock(mutex_);
+  if (closed_) return;
+  idle_bytes_ += allocation.bytes;
+  idle_.push_back(std::move(allocation));
+  while (idle_bytes_ > kIdleBytes + 3 * largest_ || idle_.size() > kMostIdle) {
+    idle_bytes_ -= idle_.front().bytes;
+    idle_.pop_front();
+  }
+}
+
+bool Pool::owns(const Tensor& tensor) const {
+  const Lease* lease = std::get_deleter<Lease>(tensor.memory());
+  return lease != nullptr && lease->pool.get() == this;
+}
+
+void Pool::record(CUstream stream) { CU(cuEventRecord, last_work_.get(), stream); }
+
+void Pool::close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  idle_.clear();
+}
+
+void Pool::share(const Tensor& tensor, CUstream stream) {
+  Lease* lease = std::get_deleter<Lease>(tensor.memory());
+  if (lease == nullptr || lease->allocation.stream == stream) return;
+  const GpuScope scope(lease->pool->gpu_);
+  CU(cuStreamWaitEvent, stream, lease->pool->last_work(), 0);
+  const std::lock_guard lock(lease->pool->mutex_);
+  lease->allocation.shared = true;
+}
+
+void Pool::wait(const Tensor& tensor) {
+  if (const Lease* lease = std::get_deleter<Lease>(tensor.memory())) {
+    CU(cuEventSynchronize, lease->pool->last_work());
+  }
+}
+
+}  // namespace ingot::cuda

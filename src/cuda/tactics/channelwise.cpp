@@ -1,0 +1,62 @@
+#include <array>
+
+#include "cuda/codegen/epilogue.h"
+#include "cuda/codegen/window.h"
+#include "cuda/tactics/families.h"
+
+namespace ingot::cuda {
+namespace {
+
+/// As `kernels/channelwise.cuh` numbers it, after the kinds of pooling.
+constexpr int kDepthwise = 3;
+
+bool is_depthwise(const Problem& problem) {
+  const auto* conv = std::get_if<ir::Conv>(&problem.step.primitive);
+  return conv != nullptr && conv->groups > 1 && is_float(problem.input(0).dtype) &&
+         problem.input(0).layout.shape.back() == conv->groups &&
+         problem.output().layout.shape.back() == conv->groups &&
+         problem.input(1).dtype == problem.input(0).dtype && problem.whole_weight(problem.input(1));
+}
+
+/// As [tap][channel].
+Packing pack_taps(const Problem& problem) {
+  const plan::Operand& w = problem.input(1);
+  const std::int64_t channels = w.layout.shape[0].value();
+  const std::int64_t count = element_count(w.layout.shape).value();
+  return {*problem.whole_weight(w), count * static_cast<std::int64_t>(size_of(w.dtype)),
+          [=](const Tensor& weight) {
+            return transposed(weight.reshaped({channels, count / channels}), std::array{1, 0});
+          }};
+}
+
+Tactic channelwise_tactic(const Problem& problem, int width) {
+  constexpr int kThreads = 128;
+  const plan::Operand& x = problem.input(0);
+  const auto* pool = std::get_if<ir::Pool>(&problem.step.primitive);
+  KernelWriter writer(problem, "channelwise");
+  writer.constant("kKind", pool != nullptr ? static_cast<int>(pool->kind) : kDepthwise);
+  writer.type("X", x.dtype);
+  writer.type("Sum", x.dtype == DType::kFloat64 ? x.dtype : DType::kFloat32);
+  writer.pointer("x", x);
+  writer.pointer("w", {kPackedBuffer, x.dtype});
+  write_window(writer, problem.step);
+  write_epilogue(writer, problem.step, width);
+  Tactic tactic = writer.finish(
+      ceil_div(element_count(problem.output().layout.shape), kThreads * width), kThreads);
+  if (pool == nullptr) tactic.packing = pack_taps(problem);
+  return tactic;
+}
+
+}  // namespace
+
+void add_channelwise(const Problem& problem, Candidates& candidates) {
+  if (!std::holds_alternative<ir::Pool>(problem.step.primitive) && !is_depthwise(problem)) return;
+  const plan::Operand& x = problem.input(0);
+  const int widest = vector_width(x.layout, size_of(x.dtype) <= 2 ? 8 : 4);
+  for (int width = widest; width >= std::min(widest, 2); width /= 2) {
+    candidates.push_back(
+        {{"channelwise", {width}}, [=, &problem] { return channelwise_tactic(problem, width); }});
+  }
+}
+
+}  // namespace ingot::cuda

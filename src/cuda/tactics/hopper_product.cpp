@@ -1,0 +1,267 @@
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/fail.h"
+#include "cuda/codegen/epilogue.h"
+#include "cuda/codegen/window.h"
+#include "cuda/tactics/families.h"
+#include "cuda/tactics/hopper_tiling.h"
+#include "cuda/tactics/product.h"
+
+namespace ingot::cuda {
+namespace {
+
+/// The left operand as the copy engine reads it: rows of `channels`, once for each tap.
+struct Form {
+  Product product;
+  DType dtype = DType::kFloat16;
+  std::int64_t taps = 1;
+  std::int64_t channels = 0;
+  /// Set unless the rows are those of a sliding window.
+  std::optional<Dim> row_stride;
+
+  std::int64_t element_bytes() const { return static_cast<std::int64_t>(size_of(dtype)); }
+  std::int64_t slices_per_tap() const {
+    return round_up(channels * element_bytes(), kSliceBytes) / kSliceBytes;
+  }
+  std::int64_t slices() const { return taps * slices_per_tap(); }
+};
+
+/// The corners of the box that the windows' first taps fill, relative to the image's, x first.
+std::array<Dim, 4> corners_of(const ir::Window& window) {
+  const auto upper = [&](int axis) {
+    return window.pad_after[axis] - (window.size[axis] - 1) * window.dilations[axis];
+  };
+  return {-window.pad_before[1], -window.pad_before[0], upper(1), upper(0)};
+}
+
+bool copy_engine_handles(const ir::Window& window) {
+  const auto small = [](const Dim& corner) {
+    return corner.bounds().least >= -128 && corner.bounds().most <= 127;
+  };
+  return std::ranges::all_of(corners_of(window), small) && std::ranges::max(window.strides) <= 8 &&
+         (std::ranges::max(window.size) - 1) * std::ranges::max(window.dilations) <= 255;
+}
+
+std::optional<Form> form_of(const Problem& problem) {
+  const std::optional<Product> product = product_of(problem.step);
+  if (!product || !problem.target.is_hopper()) return std::nullopt;
+  const plan::Operand& x = problem.input(0);
+  const plan::Operand& w = problem.input(1);
+  const int last = static_cast<int>(x.layout.shape.size()) - 1;
+  const bool has_tensor_cores = is_16_bit_float(x.dtype) || (x.dtype == DType::kFloat32 &&
+                                                             problem.precision == Precision::kTf32);
+  const int chunk = 16 / static_cast<int>(size_of(x.dtype));
+  if (!has_tensor_cores || w.dtype != x.dtype || product->parts != 1 || !problem.whole_weight(w) ||
+      vector_width(x.layout, chunk) != chunk || !product->n.is_constant()) {
+    return std::nullopt;
+  }
+  Form form{*product, x.dtype};
+  if (!product->is_convolution) {
+    form.channels = product->k.value();
+    form.row_stride = product->m == 1 ? product->k : single_stride(x.layout, 0, last);
+    if (!form.row_stride || form.row_stride->bounds().least < form.channels) return std::nullopt;
+    return form;
+  }
+  if (!std::holds_alternative<ir::Conv>(problem.step.primitive) || last > 3) return std::nullopt;
+  const Geometry geometry(problem.step, 2);
+  form.channels = w.layout.shape.back().value();
+  form.taps = product->k.value() / form.channels;
+  const ir::Window& window = geometry.window;
+  if (form.taps == 1 && std::ranges::max(window.strides) == 1 &&
+      geometry.input == geometry.output) {
+    form.row_stride = form.channels;
+  }
+  return copy_engine_handles(window) ? std::optional(form) : std::nullopt;
+}
+
+/// Rounds to TF32, whose tensor cores would otherwise truncate.
+void round_to_tf32(const Tensor& packed) {
+  constexpr std::uint32_t kExponent = 0x7f800000;
+  for (std::uint32_t& bits : elements<std::uint32_t>(packed)) {
+    if ((bits & kExponent) != kExponent) bits += 0x1000;
+  }
+}
+
+/// In the order that the kernel's header describes.
+Tensor pack_weights(const Form& form, std::int64_t packed_columns, Tensor weight) {
+  const std::int64_t n = form.product.n.value();
+  if (!form.product.is_convolution) {
+    weight = transposed(weight.reshaped({form.channels, n}), std::array{1, 0});
+  }
+  Tensor packed(form.dtype, {form.slices(), packed_columns, kSliceBytes / form.element_bytes()});
+  const std::int64_t chunks = form.channels * form.element_bytes() / 16;
+  const std::int64_t slices_per_tap = form.slices_per_tap();
+  const std::byte* source = bytes_of(weight);
+  std::byte* target = bytes_of(packed);
+  for (std::int64_t column = 0; column < n; ++column) {
+    const std::int64_t line =
+        column / 32 * 32 + column % 8 / 2 * 8 + column % 32 / 8 * 2 + column % 2;
+    for (std::int64_t tap = 0; tap < form.taps; ++tap) {
+      for (std::int64_t chunk = 0; chunk < chunks; ++chunk, source += 16) {
+        const std::int64_t slice = tap * slices_per_tap + chunk / 8;
+        std::memcpy(
+            target + (slice * packed_columns + line) * kSliceBytes + ((chunk ^ line) & 7) * 16,
+            source, 16);
+      }
+    }
+  }
+  if (form.dtype == DType::kFloat32) round_to_tf32(packed);
+  return packed;
+}
+
+CUtensorMapDataType map_type(DType dtype) {
+  return dtype == DType::kFloat32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                                  : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+}
+
+CUtensorMap encode_rows(const Form& form, const plan::Operand& x, int box_rows,
+                        const Frame& frame) {
+  using Pair = std::array<cuuint64_t, 2>;
+  const Pair sizes = {static_cast<cuuint64_t>(form.channels),
+                      static_cast<cuuint64_t>(form.product.m.evaluate(frame.symbols))};
+  const cuuint64_t stride = form.row_stride->evaluate(frame.symbols) * form.element_bytes();
+  const std::array<cuuint32_t, 2> box = {
+      static_cast<cuuint32_t>(kSliceBytes / form.element_bytes()),
+      static_cast<cuuint32_t>(box_rows)};
+  const std::array<cuuint32_t, 2> steps = {1, 1};
+  CUtensorMap map;
+  CU(cuTensorMapEncodeTiled, &map, map_type(form.dtype), 2, pointer_to(frame.address(x)),
+     sizes.data(), &stride, box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+     CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+     CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return map;
+}
+
+CUtensorMap encode_windows(const Form& form, const plan::Operand& x, const Geometry& geometry,
+                           int box_rows, const Frame& frame) {
+  const auto size = [&](const Dim& dim) {
+    return static_cast<cuuint64_t>(dim.evaluate(frame.symbols));
+  };
+  const std::array sizes = {size(form.channels), size(geometry.input[1]), size(geometry.input[0]),
+                            size(x.layout.shape[0])};
+  const cuuint64_t pixel = form.channels * form.element_bytes();
+  const std::array strides = {pixel, pixel * sizes[1], pixel * sizes[1] * sizes[2]};
+  std::array<int, 4> corners{};
+  std::ranges::transform(corners_of(geometry.window), corners.begin(), [&](const Dim& corner) {
+    return static_cast<int>(corner.evaluate(frame.symbols));
+  });
+  const std::array<cuuint32_t, 4> steps = {1, static_cast<cuuint32_t>(geometry.window.strides[1]),
+                                           static_cast<cuuint32_t>(geometry.window.strides[0]), 1};
+  CUtensorMap map;
+  CU(cuTensorMapEncodeIm2col, &map, map_type(form.dtype), 4, pointer_to(frame.address(x)),
+     sizes.data(), strides.data(), corners.data(), &corners[2], kSliceBytes / form.element_bytes(),
+     box_rows, steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+     CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return map;
+}
+
+/// The instruction names each of its accumulators, so it is written out for each width.
+std::string wgmma_code(DType dtype, int tile_n) {
+  const int count = tile_n / 2;
+  std::string registers;
+  std::string operands;
+  for (int i = 0; i < count; ++i) {
+    registers += fmt::format("{}%{}", i > 0 ? ", " : "", i);
+    operands += fmt::format("{}\"+f\"(d[{}])", i > 0 ? ", " : "", i);
+  }
+  const bool tf32 = dtype == DType::kFloat32;
+  return fmt::format(
+      "INLINE void wgmma(float (&d)[{0}], u64 left, u64 right, int accumulate) {{\n"
+      "  asm volatile(\"{{ .reg .pred p; setp.ne.b32 p, %{1}, 0; "
+      "wgmma.mma_async.sync.aligned.m64n{2}k{3}.f32.{4}.{4} {{{5}}}, %{0}, %{6}, p, 1, 1{7}; }}\"\n"
+      "    : {8} : \"l\"(left), \"l\"(right), \"r\"(accumulate));\n}}",
+      count, count + 2, tile_n, tf32 ? 8 : 16,
+      tf32                       ? "tf32"
+      : dtype == DType::kFloat16 ? "f16"
+                                 : "bf16",
+      registers, count + 1, tf32 ? "" : ", 0, 0", operands);
+}
+
+/// How many bands of the epilogue's operands fit in the registers that the sums leave.
+int bands_ahead(const Problem& problem, const Tiling& tiling) {
+  const int threads = tiling.threads() * tiling.blocks_per_sm;
+  const int registers = tiling.threads() == 384 ? 232 : std::min(168, 65536 / (threads + 96));
+  std::int64_t per_band = 1;
+  for (std::size_t slot = 2; slot < problem.step.inputs.size(); ++slot) {
+    const plan::Operand& operand = problem.step.inputs[slot];
+    const int last = static_cast<int>(operand.layout.shape.size()) - 1;
+    const bool per_row = last > 0 && single_stride(operand.layout, 0, last) != Dim(0);
+    per_band += static_cast<std::int64_t>(2 * size_of(operand.dtype)) *
+                (per_row ? 2 * tiling.row_blocks : 1);
+  }
+  const std::int64_t spare = registers - tiling.sums_per_thread() - 28;
+  return static_cast<int>(std::clamp<std::int64_t>(spare / per_band, 1, tiling.tile_n / 32));
+}
+
+void write_tiling(KernelWriter& writer, const Tiling& tiling) {
+  const int cluster = tiling.split * tiling.pair;
+  writer.declare(cluster > 1 ? fmt::format("#define CLUSTER __cluster_dims__({}, 1, 1)", cluster)
+                             : "#define CLUSTER");
+  writer.constant("kGroups", tiling.groups);
+  writer.constant("kRowBlocks", tiling.row_blocks);
+  writer.constant("kTileN", tiling.tile_n);
+  writer.constant("kTakeTurns", tiling.take_turns);
+  writer.constant("kSplit", tiling.split);
+  writer.constant("kPair", tiling.pair);
+  writer.constant("kPersistent", tiling.persistent);
+  writer.constant("kStages", tiling.stages);
+  writer.constant("kBlocksPerSm", tiling.blocks_per_sm);
+  writer.constant("kBandsAhead", bands_ahead(writer.problem(), tiling));
+}
+
+Tactic hopper_tactic(const Problem& problem, const Form& form, const Tiling& tiling) {
+  const Dim& m = form.product.m;
+  const std::int64_t packed_columns = round_up(form.product.n.value(), tiling.tile_n);
+  const Dim tiles = ceil_div(m, tiling.tile_m() * tiling.pair) * (packed_columns / tiling.tile_n);
+  const Dim clusters =
+      tiling.persistent
+          ? min(tiles, problem.target.multiprocessors * tiling.blocks_per_sm / tiling.pair)
+          : tiles;
+  const int box_rows = static_cast<int>(
+      m.is_constant() ? std::clamp<std::int64_t>(round_up(m.value(), 8), 8, tiling.tile_m())
+                      : tiling.tile_m());
+
+  KernelWriter writer(problem, "hopper_product");
+  writer.declare(fmt::format("#define CONVOLUTION {:d}", !form.row_stride));
+  writer.declare(wgmma_code(form.dtype, tiling.tile_n));
+  write_tiling(writer, tiling);
+  writer.constant("kSlices", form.slices());
+  writer.constant("kPackedColumns", packed_columns);
+  writer.constant("kLoadedRows", box_rows);
+  writer.type("X", form.dtype);
+  writer.pointer("w", {kPackedBuffer, form.dtype});
+  const plan::Operand x = problem.input(0);
+  if (form.row_stride) {
+    writer.tensor_map([=](const Frame& frame) { return encode_rows(form, x, box_rows, frame); });
+  } else {
+    write_window(writer, problem.step);
+    writer.tensor_map([=, geometry = Geometry(problem.step, 2)](const Frame& frame) {
+      return encode_windows(form, x, geometry, box_rows, frame);
+    });
+  }
+  write_epilogue(writer, problem.step, 8);
+
+  Tactic tactic = writer.finish(clusters * (tiling.split * tiling.pair), tiling.threads(),
+                                tiling.shared_bytes());
+  tactic.packing = {
+      *problem.whole_weight(problem.input(1)), form.slices() * packed_columns * kSliceBytes,
+      [=](const Tensor& weight) { return pack_weights(form, packed_columns, weight); }};
+  return tactic;
+}
+
+}  // namespace
+
+void add_hopper_product(const Problem& problem, Candidates& candidates) {
+  const std::optional<Form> form = form_of(problem);
+  if (!form) return;
+  for (const Tiling& tiling :
+       promising_tilings(problem.usually(form->product.m), form->product.n.value(), form->slices(),
+                         problem.target)) {
+    candidates.push_back({{"hopper_product", tiling.settings()},
+                          [=, &problem] { return hopper_tactic(problem, *form, tiling); }});
+  }
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,134 @@
+#include "cuda/tactics/hopper_tiling.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace ingot::cuda {
+namespace {
+
+constexpr int kMostStages = 12;
+/// What the hardware keeps of each block's shared memory.
+constexpr int kReservedBytes = 1024;
+
+std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+struct Sizes {
+  std::int64_t m, n, slices;
+  const Target& target;
+
+  std::int64_t blocks(const Tiling& tiling) const {
+    return divide_up(m, std::int64_t{tiling.tile_m()} * tiling.pair) * tiling.pair *
+           divide_up(n, tiling.tile_n) * tiling.split;
+  }
+};
+
+/// Gives it the most stages that leave room for `residents` blocks on a multiprocessor.
+bool fit_stages(Tiling& tiling, int residents, std::int64_t useful, const Target& target) {
+  const int budget = (target.shared_bytes + kReservedBytes) / residents - kReservedBytes;
+  tiling.stages = static_cast<int>(std::min<std::int64_t>(useful, kMostStages));
+  while (tiling.stages > 0 && tiling.shared_bytes() > budget) --tiling.stages;
+  return tiling.stages >= std::min<std::int64_t>(useful, 3);
+}
+
+/// Roughly, in cycles: one block loads its rows, multiplies, exchanges and stores.
+double latency(const Tiling& tiling, const Sizes& sizes) {
+  const auto slices = static_cast<double>(divide_up(sizes.slices, tiling.split));
+  const auto rows = static_cast<double>(std::min<std::int64_t>(tiling.tile_m(), sizes.m));
+  const double late_weights = std::max(0.0, slices - tiling.stages) * tiling.tile_n;
+  const double loading = (slices * rows + late_weights) * kSliceBytes / 50;
+  const double products = slices * tiling.groups * std::max(2 * tiling.tile_n, 64 + tiling.tile_n);
+  const double area = tiling.tile_m() * tiling.tile_n;
+  const double finishing = tiling.split > 1 ? 500 + area / 8 : area / 12;
+  const auto crowding =
+      static_cast<double>(divide_up(sizes.blocks(tiling), sizes.target.multiprocessors));
+  return crowding * (std::max(loading, products) + finishing);
+}
+
+/// For problems of one wave. Half of the shared memory is left for the next kernel to start in.
+std::vector<Tiling> small_tilings(const Sizes& sizes) {
+  std::vector<Tiling> tilings;
+  for (const int groups : {1, 2}) {
+    for (const int tile_n : {32, 64, 96, 128, 192}) {
+      for (const int split : {1, 2, 3, 4, 6, 8}) {
+        Tiling tiling{.groups = groups, .tile_n = tile_n, .split = split};
+        if (tile_n >= sizes.n + 32 || (groups == 2 && sizes.m <= 64) || split > sizes.slices ||
+            sizes.blocks(tiling) > std::int64_t{2} * sizes.target.multiprocessors) {
+          continue;
+        }
+        if (fit_stages(tiling, 2, divide_up(sizes.slices, split), sizes.target)) {
+          tilings.push_back(tiling);
+        }
+      }
+    }
+  }
+  std::ranges::stable_sort(tilings, {},
+                           [&](const Tiling& tiling) { return latency(tiling, sizes); });
+  return tilings;
+}
+
+/// For problems of many tiles a block.
+std::vector<Tiling> large_tilings(const Sizes& sizes) {
+  const std::vector<Tiling> shapes = {
+      {.groups = 2, .row_blocks = 2, .tile_n = 128, .take_turns = true},
+      {.groups = 2, .row_blocks = 2, .tile_n = 128, .take_turns = true, .pair = 2},
+      {.groups = 2, .row_blocks = 2, .tile_n = 192, .take_turns = true, .pair = 2},
+      {.groups = 2, .row_blocks = 1, .tile_n = 256, .take_turns = true, .pair = 2},
+      {.groups = 2, .row_blocks = 2, .tile_n = 96, .take_turns = true},
+      {.groups = 2, .row_blocks = 2, .tile_n = 64, .take_turns = true},
+      {.groups = 2, .row_blocks = 2, .tile_n = 32, .take_turns = true},
+      {.groups = 2, .row_blocks = 1, .tile_n = 256},
+      {.groups = 2, .row_blocks = 1, .tile_n = 256, .pair = 2},
+      {.groups = 2, .row_blocks = 1, .tile_n = 192},
+      {.groups = 2, .row_blocks = 1, .tile_n = 192, .pair = 2},
+      {.groups = 2, .row_blocks = 2, .tile_n = 128},
+      {.groups = 2, .row_blocks = 1, .tile_n = 128},
+      {.groups = 2, .row_blocks = 1, .tile_n = 64, .blocks_per_sm = 2},
+      {.groups = 1, .row_blocks = 1, .tile_n = 128, .blocks_per_sm = 2},
+      {.groups = 1, .row_blocks = 1, .tile_n = 64, .blocks_per_sm = 3},
+      {.groups = 1, .row_blocks = 1, .tile_n = 32, .blocks_per_sm = 3},
+  };
+  std::vector<Tiling> tilings;
+  for (Tiling tiling : shapes) {
+    const bool wasteful = 4 * round_up(sizes.n, tiling.tile_n) > 5 * round_up(sizes.n, 32);
+    const bool needlessly_narrow = tiling.tile_n == 32 && sizes.n > 160;
+    const bool too_few = 2 * sizes.blocks(tiling) < sizes.target.multiprocessors;
+    tiling.persistent = true;
+    if (wasteful || needlessly_narrow || too_few) continue;
+    if (fit_stages(tiling, tiling.blocks_per_sm, kMostStages, sizes.target))
+      tilings.push_back(tiling);
+  }
+  return tilings;
+}
+
+}  // namespace
+
+int Tiling::threads() const {
+  const bool moves_registers = persistent && groups == 2 && sums_per_thread() >= 96;
+  return 128 * groups + (moves_registers ? 128 : 32);
+}
+
+int Tiling::shared_bytes() const {
+  const int pieces = 4 * groups * (tile_n / 32) * 2 * row_blocks;
+  const int inbox = (split - 1) * static_cast<int>(divide_up(pieces, split)) * 1024;
+  return stages * (tile_m() + tile_n) * kSliceBytes + inbox + 8 * (2 * stages + 1);
+}
+
+std::vector<std::int64_t> Tiling::settings() const {
+  return {tile_m(), tile_n, groups, take_turns ? 1 : 0,
+          split,    pair,   stages, persistent ? blocks_per_sm : 0};
+}
+
+std::vector<Tiling> promising_tilings(std::int64_t m, std::int64_t n, std::int64_t slices,
+                                      const Target& target) {
+  const std::size_t kept = std::getenv("INGOT_TUNE_ALL") != nullptr ? 14 : 6;
+  const Sizes sizes{std::max<std::int64_t>(m, 1), n, slices, target};
+  std::vector<Tiling> tilings = small_tilings(sizes);
+  tilings.resize(std::min(tilings.size(), kept));
+  if (m * n >= std::int64_t{64} * 64 * target.multiprocessors) {
+    const std::vector<Tiling> large = large_tilings(sizes);
+    tilings.insert(tilings.end(), large.begin(), large.end());
+  }
+  return tilings;
+}
+
+}  // namespace ingot::cuda

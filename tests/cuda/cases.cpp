@@ -1,0 +1,257 @@
+#include "cuda/cases.h"
+
+#include <cmath>
+
+#include "support/tensors.h"
+
+namespace ingot::cuda {
+namespace {
+
+using ir::Op;
+using ir::Value;
+using Cell = ir::Recurrent::Cell;
+using Sizes = std::vector<std::int64_t>;
+using Draw = std::function<void(Sketch&)>;
+
+constexpr DType kF16 = DType::kFloat16;
+constexpr DType kBf16 = DType::kBfloat16;
+constexpr DType kF32 = DType::kFloat32;
+
+/// With a bias, an activation and a residual. Zero rows means `n`.
+Draw dense(std::int64_t rows, std::int64_t k, std::int64_t columns) {
+  return [=](Sketch& s) {
+    const Dim m = rows > 0 ? Dim(rows) : s.n;
+    Value* y = s.b.matmul(s.input({m, k}), s.weight({k, columns}, 2 / std::sqrt(k)));
+    y = s.b.apply(Op::kGelu, {s.b.apply(Op::kAdd, {y, s.weight({columns})})});
+    s.output(s.b.apply(Op::kAdd, {y, s.input({m, columns})}));
+  };
+}
+
+void batched_products(Sketch& s) {
+  Value* x = s.input({s.n, 3, 17, 24});
+  s.output(s.b.matmul(x, s.b.transpose(s.input({s.n, 3, 9, 24}), {0, 1, 3, 2})));
+  s.output(s.b.matmul(s.b.transpose(x, {0, 1, 3, 2}), s.input({1, 1, 17, 5})));
+}
+
+void integer_product(Sketch& s) {
+  s.output(
+      s.b.matmul(s.input(s.dtype, {s.n, 70}, -128, 127), s.input(s.dtype, {70, 19}, -128, 127)));
+}
+
+Shape image_shape(Sketch& s, const Sizes& spatial, std::int64_t channels) {
+  Shape shape = {s.n};
+  shape.insert(shape.end(), spatial.begin(), spatial.end());
+  shape.emplace_back(channels);
+  return shape;
+}
+
+Value* filter(Sketch& s, const ir::Window& window, std::int64_t channels, std::int64_t outputs) {
+  Sizes shape = window.size;
+  shape.insert(shape.begin(), outputs);
+  shape.push_back(channels);
+  return s.weight(shape, 0.2);
+}
+
+Draw conv(const Sizes& spatial, std::int64_t channels, std::int64_t outputs,
+          const ir::Window& window, std::int64_t groups = 1) {
+  return [=](Sketch& s) {
+    Value* y = s.b.conv(s.input(image_shape(s, spatial, channels)),
+                        filter(s, window, channels / groups, outputs), {window, groups});
+    y = s.b.apply(Op::kAdd, {s.b.apply(Op::kAdd, {y, s.weight({outputs})}), s.input(y->shape)});
+    s.output(s.b.apply(Op::kMax, {y, s.b.scalar(s.dtype, 0)}));
+  };
+}
+
+ir::Window square(std::int64_t size, std::int64_t stride) {
+  return {{size, size}, {stride, stride}, {1, 1}, {size / 2, size / 2}, {size / 2, size / 2}};
+}
+
+void fixed_conv(Sketch& s) {
+  s.output(s.b.conv(s.input({2, 9, 7, 32}), filter(s, square(3, 1), 32, 64), {square(3, 1)}));
+}
+
+void transposed_conv(Sketch& s) {
+  const ir::Window window{{3, 4}, {2, 3}, {2, 1}, {1, 0}, {0, 2}};
+  s.output(
+      s.b.conv_transpose(s.input({s.n, 5, 6, 8}), filter(s, window, 4, 6), {window, 2}, {12, 17}));
+}
+
+void pools(Sketch& s) {
+  Value* x = s.input({s.n, 10, 13, 24});
+  for (const auto kind :
+       {ir::Pool::Kind::kMax, ir::Pool::Kind::kMean, ir::Pool::Kind::kMeanWithPadding}) {
+    s.output(s.b.pool(x, {kind, square(3, 2)}, true));
+  }
+}
+
+void reductions(Sketch& s) {
+  using Kind = ir::Reduce::Kind;
+  Value* x = s.input({s.n, 7, 33, 40});
+  s.output(s.b.reduce(x, {Kind::kMean, {1, 2}}));
+  s.output(s.b.reduce(x, {Kind::kSum, {0, 1, 2, 3}}));
+  s.output(s.b.reduce(x, {Kind::kMin, {3}}));
+  s.output(s.b.reduce(x, {Kind::kProduct, {1}}));
+  Value* ties = s.input(DType::kInt32, {s.n, 300}, -3, 3);
+  s.output(s.b.reduce(ties, {Kind::kArgMax, {1}, true}));
+  s.output(s.b.reduce(ties, {Kind::kArgMin, {1}}));
+  s.output(s.b.reduce(ties, {Kind::kMax, {0}}));
+}
+
+Draw rows(std::int64_t columns) {
+  return [=](Sketch& s) {
+    Value* x = s.input(s.dtype, {s.n, columns}, 2, 9);
+    Value* scaled = s.b.apply(Op::kMul, {s.b.normalize(x, {1e-5F, true}), s.weight({columns})});
+    s.output(s.b.apply(Op::kAdd, {scaled, s.weight({columns})}));
+    s.output(s.b.normalize(x, {1e-5F, false}));
+    s.output(s.b.softmax(x, true));
+    s.output(s.b.softmax(s.b.transpose(x, {1, 0})));
+  };
+}
+
+/// Queries, keys and values are slices of one tensor, as after a merged product.
+Draw attention(std::int64_t depth, bool masked, bool causal, std::int64_t groups = 4) {
+  return [=](Sketch& s) {
+    Value* all =
+        s.b.transpose(s.input(s.dtype, {2, s.n, 4 + 2 * groups, depth}, -2, 2), {0, 2, 1, 3});
+    Value* bias = masked ? s.input(kF32, {2, 1, 1, s.n}, -5, 5) : nullptr;
+    s.output(s.b.attention(s.b.slice_axis(all, 1, 0, 4), s.b.slice_axis(all, 1, 4, groups),
+                           s.b.slice_axis(all, 1, 4 + groups, groups), bias,
+                           {.scale = 0.2F, .causal = causal}));
+  };
+}
+
+Draw recurrent(ir::Recurrent kind, std::int64_t hidden, std::int64_t directions, bool ragged) {
+  return [=](Sketch& s) {
+    constexpr std::int64_t kSteps = 11;
+    const std::int64_t gates = kind.cell == Cell::kLstm ? 4 : kind.cell == Cell::kGru ? 3 : 1;
+    std::vector<Value*> inputs = {
+        s.input({kSteps, s.n, directions, gates * hidden}),
+        s.weight({directions, gates * hidden, hidden}, 1 / std::sqrt(hidden)),
+        s.input({directions, s.n, hidden}), nullptr};
+    if (kind.cell == Cell::kLstm) inputs[3] = s.input({directions, s.n, hidden});
+    if (kind.cell == Cell::kGru) inputs[3] = s.weight({directions, hidden});
+    if (ragged) inputs.push_back(s.input(DType::kInt32, {s.n}, 0, kSteps));
+    for (const auto& value : s.b.recurrent(inputs, kind).outputs) s.output(value.get());
+  };
+}
+
+void float_functions(Sketch& s) {
+  Value* x = s.input(s.dtype, {s.n, 36}, 0.1, 0.9);
+  Value* y = s.input(s.dtype, {36}, -3, 3);
+  std::vector<Value*> results;
+  for (auto op = static_cast<int>(Op::kFloor); op <= static_cast<int>(Op::kGelu); ++op) {
+    const bool needs_one_or_more = static_cast<Op>(op) == Op::kAcosh;
+    results.push_back(
+        s.b.apply(static_cast<Op>(op), {needs_one_or_more ? s.b.apply(Op::kExp, {x}) : x}));
+  }
+  for (const Op op : {Op::kSub, Op::kDiv, Op::kPow, Op::kMin, Op::kMax, Op::kMod, Op::kRem}) {
+    results.push_back(s.b.apply(op, {x, y}));
+  }
+  for (Value* result : results) s.output(result);
+}
+
+void integer_functions(Sketch& s) {
+  Value* x = s.input(s.dtype, {s.n, 35}, -120, 120);
+  Value* y = s.input(s.dtype, {s.n, 1}, -3, 9);
+  std::vector<Value*> results;
+  for (auto op = static_cast<int>(Op::kAdd); op <= static_cast<int>(Op::kShiftRight); ++op) {
+    if (static_cast<Op>(op) != Op::kPow) results.push_back(s.b.apply(static_cast<Op>(op), {x, y}));
+  }
+  for (const Op op : {Op::kNeg, Op::kAbs, Op::kSign, Op::kNot})
+    results.push_back(s.b.apply(op, {x}));
+  results.push_back(s.b.apply(Op::kSelect, {s.b.apply(Op::kLess, {x, y}), x, y}));
+  results.push_back(s.b.cast(s.input(kF32, {s.n, 35}, -300, 300), s.dtype));
+  s.output(s.b.concat(results, 0));
+}
+
+void movement(Sketch& s) {
+  Value* x = s.input({s.n, 6, 16});
+  s.output(s.b.gather(s.weight({50, 16}), s.input(DType::kInt64, {s.n, 3}, -50, 49), 0));
+  s.output(s.b.pad(x, s.b.scalar(s.dtype, 2), {{0, 1, 3}, {1, 0, 2}}));
+  s.output(s.b.concat({x, s.b.slice_axis(x, 1, 5, 3, -2)}, 1));
+  s.output(s.b.transpose(x, {2, 0, 1}));
+  s.output(s.b.reshape(s.b.size_scalar(s.n * 3), {}));
+}
+
+}  // namespace
+
+Sketch::Sketch(DType dtype) : dtype(dtype), n(graph.symbols->add("n")) {}
+
+Value* Sketch::input(DType type, const Shape& shape, double least, double most) {
+  if (!is_constant(shape)) graph.input_symbols = {*n.as_symbol()};
+  ranges_.emplace_back(least, most);
+  return graph.add_input({type, shape});
+}
+
+Value* Sketch::weight(const Sizes& shape, double scale) {
+  return b.constant(test::random_tensor(dtype, shape, ++seed_, -scale, scale));
+}
+
+std::vector<Tensor> Sketch::random_inputs(std::int64_t n_value) const {
+  std::vector<Tensor> tensors;
+  for (std::size_t i = 0; i < ranges_.size(); ++i) {
+    const Value& value = *graph.inputs[i];
+    tensors.push_back(test::random_tensor(value.dtype, evaluate(value.shape, {n_value}),
+                                          i + n_value, ranges_[i].first, ranges_[i].second));
+  }
+  return tensors;
+}
+
+double Case::tolerance() const {
+  if (dtype == kBf16 || precision == Precision::kBf16) return 1.6e-2;
+  return dtype == kF16 || precision != Precision::kFp32 ? 2e-3 : 1e-5;
+}
+
+const std::vector<Case>& cases() {
+  const ir::Window uneven{{2, 3}, {2, 1}, {1, 2}, {0, 3}, {1, 1}};
+  const ir::Window line{{5}, {2}, {1}, {2}, {2}};
+  const ir::Window cube{{2, 3, 3}, {1, 2, 1}, {1, 1, 1}, {0, 1, 1}, {1, 1, 1}};
+  static const std::vector<Case> all = {
+      {"small_product", kF16, dense(0, 1544, 200), {70, 1, 300, 0}},
+      {"one_row_product", kF16, dense(1, 520, 1001)},
+      {"large_product", kF16, dense(0, 200, 760), {12001, 5}},
+      {"narrow_product", kF16, dense(0, 24, 16), {60000, 129}},
+      {"bf16_product", kBf16, dense(33, 128, 96)},
+      {"tf32_product", kF32, dense(0, 100, 72), {65, 3}, Precision::kTf32},
+      {"narrowed_product", kF32, dense(0, 64, 64), {65, 3}, Precision::kFp16},
+      {"fp32_product", kF32, dense(0, 67, 45), {130, 1, 0}},
+      {"fp64_product", DType::kFloat64, dense(9, 21, 5)},
+      {"batched_products", kF32, batched_products, {2, 1, 5}},
+      {"integer_product", DType::kInt8, integer_product, {37}},
+      {"small_conv", kF16, conv({7, 7}, 136, 72, square(3, 1)), {1, 3}},
+      {"large_conv", kF16, conv({41, 39}, 16, 128, square(3, 1)), {24, 1}},
+      {"strided_pointwise_conv", kF16, conv({13, 14}, 64, 40, square(1, 2)), {2, 5}},
+      {"uneven_conv", kF16, conv({9, 12}, 24, 36, uneven), {3, 1}},
+      {"stem_conv", kF32, conv({30, 31}, 3, 32, square(7, 2)), {2, 1}, Precision::kFp16},
+      {"line_conv", kBf16, conv({50}, 16, 24, line), {2, 1}},
+      {"fixed_conv", kF16, fixed_conv},
+      {"tf32_conv", kF32, conv({8, 9}, 20, 24, square(3, 2)), {2, 1}, Precision::kTf32},
+      {"grouped_conv", kF32, conv({8, 9}, 12, 18, square(3, 2), 3), {2, 1}},
+      {"cube_conv", kF32, conv({3, 6, 5}, 3, 4, cube), {2}},
+      {"depthwise_conv", kF16, conv({15, 14}, 24, 24, square(3, 2), 24), {1, 4}},
+      {"wide_depthwise_conv", kF32, conv({9, 8}, 6, 6, square(7, 1), 6), {2}},
+      {"transposed_conv", kF32, transposed_conv, {2}},
+      {"pools", kF16, pools, {2, 1}},
+      {"reductions", kF32, reductions, {3, 1}},
+      {"rows", kF16, rows(768), {5, 130}},
+      {"odd_rows", kF32, rows(77), {300, 1}},
+      {"long_rows", kF32, rows(70000), {2}},
+      {"masked_attention", kF16, attention(64, true, false), {128, 1, 77, 300}},
+      {"causal_attention", kBf16, attention(40, false, true, 2), {197, 16}},
+      {"plain_attention", kF32, attention(21, true, true, 1), {45, 1}},
+      {"lstm", kF16, recurrent({Cell::kLstm}, 256, 2, false), {1, 9}},
+      {"gru", kF16, recurrent({Cell::kGru}, 512, 1, false), {10, 3}},
+      {"ragged_gru", kF16, recurrent({Cell::kGru, true}, 50, 1, true), {7}},
+      {"ragged_lstm", kF32, recurrent({Cell::kLstm}, 37, 2, true), {5}},
+      {"gru_reset_first", kF32, recurrent({Cell::kGru, false, false}, 70, 2, false), {3}},
+      {"tanh_cell", kBf16, recurrent({Cell::kTanh}, 96, 1, true), {4}},
+      {"relu_cell", kF32, recurrent({Cell::kRelu}, 5, 1, false), {2}},
+      {"float_functions", kF32, float_functions, {9}},
+      {"int8_functions", DType::kInt8, integer_functions, {40}},
+      {"int64_functions", DType::kInt64, integer_functions, {40}},
+      {"movement", kF16, movement, {5000, 1, 0}},
+  };
+  return all;
+}
+
+}  // namespace ingot::cuda
