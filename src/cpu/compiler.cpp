@@ -7,6 +7,15 @@
 
 namespace ingot::cpu {
 
+Extents Compiler::usual_image(const plan::Operand& operand) const {
+  constexpr std::int64_t kCommonSide = 32;
+  Extents shape = usual_view(operand).shape;
+  for (std::size_t axis = 1; axis + 1 < shape.size(); ++axis) {
+    if (shape[axis] <= 1 && !operand.layout.shape[axis].is_constant()) shape[axis] = kCommonSide;
+  }
+  return shape;
+}
+
 bool Compiler::is_constant(const plan::Operand& operand) const {
   const plan::Layout& layout = operand.layout;
   for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {

@@ -30,6 +30,9 @@ class Compiler {
   /// The operand at the likely sizes.
   View usual_view(const plan::Operand& operand) const { return view_of(operand, usual_); }
 
+  /// The likely shape of an image. A side that nobody gave a size is taken to be a common one.
+  Extents usual_image(const plan::Operand& operand) const;
+
   /// Whether the operand has the same elements in every run.
   bool is_constant(const plan::Operand& operand) const;
   /// Memory that `load_weights` fills from a constant operand, which is then not read again.

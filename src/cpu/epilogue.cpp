@@ -65,7 +65,8 @@ std::optional<Epilogue::Matrix> Epilogue::as_matrix(const Binder& binder, const 
 
 int Epilogue::absorb(const Binder& binder, const plan::Step& step, Absorbs absorbs) {
   const ir::Program& program = step.program;
-  if (std::ranges::count(program, Op::kResult, &ir::Instruction::op) != 1) return -1;
+  if (!absorbs.anything || std::ranges::count(program, Op::kResult, &ir::Instruction::op) != 1)
+    return -1;
   auto value = static_cast<int>(std::ranges::find(program, Op::kResult, &ir::Instruction::op) -
                                 program.begin());
   const std::vector<int> users = sole_users(program);

@@ -3,14 +3,17 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "cpu/simd/finish.h"
 #include "cpu/tile_program.h"
 
 namespace ingot::cpu {
 
-/// What a kernel can apply, beyond a bias and a clamp.
+/// What a kernel can apply.
 struct Absorbs {
+  /// At least a bias and a clamp.
+  bool anything = true;
   bool gain = false;
   bool residual = false;
 };
@@ -18,6 +21,8 @@ struct Absorbs {
 class Epilogue {
  public:
   Epilogue(Binder& binder, const plan::Step& step, Absorbs absorbs);
+  /// None, for a product that is only a part of its step.
+  explicit Epilogue(View result) : result_(std::move(result)) {}
 
   /// Where the kernel writes: dense floats, in the output's shape.
   float* result(const Frame& frame) const { return frame.data(result_); }

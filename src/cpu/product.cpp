@@ -30,13 +30,15 @@ void ProductShape::set_rows(const Extents& shape, const Extents& strides, std::s
   }
 }
 
-Product::Product(Binder& binder, const plan::Step& step, ProductShape shape, PackedOperand::Bound b)
+Product::Product(const Binder& binder, Epilogue epilogue, ProductShape shape,
+                 PackedOperand::Bound b)
     : kernels_(&gemm_kernels(binder.target())),
       shape_(std::move(shape)),
       b_(std::move(b)),
-      epilogue_(binder, step, {.residual = true}) {
+      epilogue_(std::move(epilogue)) {
   const std::int64_t work =
       std::ssize(shape_.matrices) * std::max<std::int64_t>(shape_.rows, 4) * b_.panels.floats();
+  if (shape_.rows == 0 || shape_.matrices.empty()) return;
   is_tiny_ = work / kernels_->lanes < kLeastSharedWork;
   // A panel and the next one share the cache with the rows of A. With few rows, a panel is read
   // once.

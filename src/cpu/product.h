@@ -35,7 +35,9 @@ struct ProductShape {
 
 class Product {
  public:
-  Product(Binder& binder, const plan::Step& step, ProductShape shape, PackedOperand::Bound b);
+  static constexpr Absorbs kAbsorbs{.residual = true};
+
+  Product(const Binder& binder, Epilogue epilogue, ProductShape shape, PackedOperand::Bound b);
   void run(const Frame& frame, const float* a) const;
 
  private:

@@ -158,6 +158,12 @@ void Copy::run(const Frame& frame, const void* source) const {
   });
 }
 
+ContiguousRows::ContiguousRows(Binder& binder, View view) : view_(std::move(view)) {
+  if (view_.strides.back() == 1 || view_.shape.back() <= 1) return;
+  const View source = std::exchange(view_, binder.shared(view_.shape));
+  copy_.emplace(binder.target(), source, view_);
+}
+
 View sliced(View view, std::size_t axis, std::int64_t start, std::int64_t size) {
   view.offset += start * view.strides[axis];
   view.shape[axis] = size;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "cpu/frame.h"
@@ -121,6 +122,20 @@ class Copy {
   View from_;
   View to_;
   Walk walk_;
+};
+
+/// An array whose last axis is contiguous: the one given, or else a copy in scratch.
+class ContiguousRows {
+ public:
+  ContiguousRows(Binder& binder, View view);
+  const View& view() const { return view_; }
+  void prepare(const Frame& frame) const {
+    if (copy_) (*copy_)(frame);
+  }
+
+ private:
+  View view_;
+  std::optional<Copy> copy_;
 };
 
 /// The part of `view` from `start` along one axis.

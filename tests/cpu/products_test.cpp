@@ -144,6 +144,43 @@ TEST(Conv, SplitsADeepSum) {
            c.plus_bias(c.b.conv(c.input({1, 7, 5, 1500}), c.weight({20, 3, 2, 1500}), {window}))});
 }
 
+TEST(Conv, UsesWinogradWhereItPays) {
+  for (const Sizes& size : {Sizes{2, 23, 25, 37, 70}, {1, 13, 14, 90, 140}}) {
+    Case c;
+    Value* x = c.input({size[0], size[1], size[2], size[3]});
+    const auto conv = [&](Sizes before, Sizes after) {
+      const ir::Window window = window_of({3, 3}, {1, 1}, before, after);
+      return c.plus_bias(c.b.conv(x, c.weight({size[4], 3, 3, size[3]}, 0.1), {window}));
+    };
+    Value* residual = c.input({size[0], size[1], size[2], size[4]});
+    c.check({c.clamp(c.b.apply(Op::kAdd, {conv({1, 1}, {1, 1}), residual}), 0, 1),
+             c.b.apply(Op::kGelu, {conv({0, 2}, {1, 0})})},
+            1e-5);
+    EXPECT_THAT(c.tactics(), HasSubstr("Winograd"));
+  }
+}
+
+TEST(ConvTranspose, MatchesOnRandomWindows) {
+  for (int seed = 0; seed < 30; ++seed) {
+    SCOPED_TRACE(seed);
+    test::Random random(seed);
+    Case c;
+    Sizes shape;
+    const ir::Window window = random_window(random, shape);
+    const std::int64_t groups = random.integer(1, 2);
+    const std::int64_t channels = random.integer(1, 5);
+    Sizes weights = window.size;
+    weights.insert(weights.begin(), groups * random.integer(1, window.size.size() == 1 ? 150 : 9));
+    weights.push_back(channels);
+    Shape spatial;
+    for (std::size_t axis = 0; axis < window.size.size(); ++axis) {
+      spatial.emplace_back(shape[axis + 1] * window.strides[axis] + random.integer(-1, 3));
+    }
+    Value* x = random_image(c, random, shape, groups * channels);
+    c.check({c.plus_bias(c.b.conv_transpose(x, c.weight(weights), {window, groups}, spatial))});
+  }
+}
+
 TEST(Pool, MatchesOnRandomWindows) {
   using Kind = ir::Pool::Kind;
   for (int seed = 0; seed < 30; ++seed) {

@@ -59,8 +59,8 @@ Task bind_conv(const plan::Step& step, const PackedOperand& weights, Binder& bin
     const View source = std::exchange(x, binder.shared(padded));
     copy.emplace(binder.target(), source, x, before);
   }
-  Product product(binder, step, describe_product(conv, x, binder.view(step.outputs[0])),
-                  weights.bind(binder));
+  Product product(binder, Epilogue(binder, step, Product::kAbsorbs),
+                  describe_product(conv, x, binder.view(step.outputs[0])), weights.bind(binder));
   return [x, copy = std::move(copy), product = std::move(product)](const Frame& frame) {
     constexpr float kZero = 0;
     if (copy) copy->run(frame, &kZero);
@@ -76,6 +76,7 @@ Kernel compile_conv(const plan::Step& step, Compiler& compiler) {
   if (groups > 1 && shape.front() == groups && shape.back() == 1) {
     return compile_depthwise(step, compiler);
   }
+  if (std::optional<Kernel> winograd = compile_winograd(step, compiler)) return *winograd;
   const PackedOperand weights(
       compiler, step.inputs[1],
       [groups, target = compiler.target(), threads = compiler.threads()](const View& view) {

@@ -55,8 +55,8 @@ Kernel compile_matmul(const plan::Step& step, Compiler& compiler) {
   return {b.is_constant() ? "packed GEMM" : "GEMM, packing in each run",
           [&step, b](Binder& binder) -> Task {
             const View a = binder.view(step.inputs[0]);
-            Product product(binder, step, describe_product(a, binder.view(step.inputs[1])),
-                            b.bind(binder));
+            Product product(binder, Epilogue(binder, step, Product::kAbsorbs),
+                            describe_product(a, binder.view(step.inputs[1])), b.bind(binder));
             return [a, product = std::move(product)](const Frame& frame) {
               product.run(frame, frame.data(a));
             };

@@ -25,6 +25,7 @@ Kernel compile_on_floats(const plan::Step& step, Compiler& compiler) {
   if (is_one_of<ir::Attention>(primitive)) return compile_attention(step);
   if (is_one_of<ir::MatMul>(primitive)) return compile_matmul(step, compiler);
   if (is_one_of<ir::Conv>(primitive)) return compile_conv(step, compiler);
+  if (is_one_of<ir::ConvTranspose>(primitive)) return compile_conv_transpose(step, compiler);
   if (is_one_of<ir::Recurrent>(primitive)) return compile_recurrent(step, compiler);
   fail(ErrorCode::kInternalError, "the CPU has no kernel for {}", ir::name_of(primitive));
 }
@@ -37,7 +38,7 @@ bool supports(const ir::Node& node) {
   if (is_one_of<ir::Sizes, ir::Concat, ir::Pad, ir::Gather>(primitive)) return true;
   if (node.is<ir::Map>()) return is_plain_copy(node) || TileProgram::supports(node.program);
   if (!is_one_of<ir::Reduce, ir::Softmax, ir::Normalize, ir::Pool, ir::Attention, ir::MatMul,
-                 ir::Conv, ir::Recurrent>(primitive)) {
+                 ir::Conv, ir::ConvTranspose, ir::Recurrent>(primitive)) {
     return false;
   }
   const DType type = node.inputs[0]->dtype;
@@ -53,7 +54,7 @@ bool accepts(const ir::Node& node, int input, const plan::Layout& layout) {
   if (node.is<ir::MatMul>()) {
     return input == 1 || layout.strides.back() == 1 || layout.shape.back() == 1;
   }
-  if (is_one_of<ir::Conv, ir::Pool>(primitive)) return input == 0;
+  if (is_one_of<ir::Conv, ir::ConvTranspose, ir::Pool>(primitive)) return input == 0;
   return false;
 }
 

@@ -1,6 +1,8 @@
 // A function for each kind of step. The step must outlive its kernel.
 #pragma once
 
+#include <optional>
+
 #include "cpu/compiler.h"
 
 namespace ingot::cpu {
@@ -25,6 +27,9 @@ Kernel compile_attention(const plan::Step& step);
 Kernel compile_matmul(const plan::Step& step, Compiler& compiler);
 Kernel compile_conv(const plan::Step& step, Compiler& compiler);
 Kernel compile_depthwise(const plan::Step& step, Compiler& compiler);
+/// Nothing where it does not apply, or would not pay.
+std::optional<Kernel> compile_winograd(const plan::Step& step, Compiler& compiler);
+Kernel compile_conv_transpose(const plan::Step& step, Compiler& compiler);
 Kernel compile_recurrent(const plan::Step& step, Compiler& compiler);
 
 /// Runs one of those on narrower floats, through float32 copies in scratch.

@@ -2,7 +2,6 @@
 #include "cpu/simd/window.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "cpu/epilogue.h"
@@ -33,11 +32,9 @@ struct Axis {
 class LineWalker {
  public:
   LineWalker(Binder& binder, const plan::Step& step, const ir::Window& window)
-      : x_(binder.view(step.inputs[0])), out_shape_(binder.view(step.outputs[0]).shape) {
-    if (x_.strides.back() != 1 && x_.shape.back() > 1) {
-      const View source = std::exchange(x_, binder.shared(x_.shape));
-      copy_.emplace(binder.target(), source, x_);
-    }
+      : input_(binder, binder.view(step.inputs[0])),
+        x_(input_.view()),
+        out_shape_(binder.view(step.outputs[0]).shape) {
     for (std::size_t i = 0; i < window.size.size(); ++i) {
       axes_.push_back({x_.shape[i + 1], window.size[i], window.strides[i], window.dilations[i],
                        window.pad_before[i].evaluate(binder.symbols()),
@@ -51,7 +48,7 @@ class LineWalker {
   template <class Compute>
   void run(const Frame& frame, const float* weights, std::int64_t weight_stride,
            const Compute& compute) const {
-    if (copy_) (*copy_)(frame);
+    input_.prepare(frame);
     const Axis& along = axes_.back();
     const std::int64_t channels = out_shape_.back();
     const std::int64_t width = out_shape_.end()[-2];
@@ -126,9 +123,9 @@ class LineWalker {
     return count;
   }
 
+  ContiguousRows input_;
   View x_;
   Extents out_shape_;
-  std::optional<Copy> copy_;
   std::vector<Axis> axes_;
   std::int64_t taps_ = 0;
   Local lines_;

@@ -1,0 +1,258 @@
+// A 3 x 3 convolution with up to four times fewer multiplications. Each task transforms a block of
+// tiles, multiplies them by some panels of the weights and transforms back, all in its own cache.
+#include "cpu/simd/winograd.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "cpu/epilogue.h"
+#include "cpu/packing.h"
+#include "cpu/simd/gemm.h"
+#include "cpu/steps/steps.h"
+
+namespace ingot::cpu {
+namespace {
+
+constexpr std::int64_t kLeastChannels = 16;
+constexpr std::int64_t kMostPoints = 36;
+
+/// Transformed weights: for each panel, a matrix for each point.
+struct Weights {
+  Weights(const Compiler& compiler, const Extents& shape, std::int64_t tile)
+      : tile(tile),
+        points((tile + 2) * (tile + 2)),
+        transforms(tile == 2 ? winograd_kernels(compiler.target()).two
+                             : winograd_kernels(compiler.target()).four),
+        panels(compiler.target(), shape[3], shape[0], compiler.threads()) {}
+
+  std::int64_t offset(std::int64_t panel, std::int64_t point) const {
+    return panels.offset(panel) * points + point * panels.depth * panels.stride_of(panel);
+  }
+
+  void pack(Target target, const float* source, float* packed) const {
+    const std::int64_t depth = panels.depth;
+    const std::int64_t point_stride = panels.width * depth + 16;
+    std::vector<float> transformed(points * point_stride);
+    for (std::int64_t panel = 0; panel < panels.count(); ++panel) {
+      Panels single = panels;
+      single.columns = panels.columns_in(panel);
+      for (std::int64_t column = 0; column < single.columns; ++column) {
+        transforms.weights(source + (panel * panels.width + column) * 9 * depth, depth,
+                           &transformed[column * depth], point_stride);
+      }
+      for (std::int64_t point = 0; point < points; ++point) {
+        pack_panel(target, single, 0, transformed.data(), {point * point_stride, 1, depth},
+                   packed + offset(panel, point));
+      }
+    }
+  }
+
+  std::int64_t tile;
+  std::int64_t points;
+  WinogradTransforms transforms;
+  Panels panels;
+  const float* data = nullptr;
+};
+
+class Winograd {
+ public:
+  Winograd(Binder& binder, const plan::Step& step, const Weights& weights)
+      : gemm_(&gemm_kernels(binder.target())),
+        weights_(weights),
+        x_(binder, binder.view(step.inputs[0])),
+        out_shape_(binder.view(step.outputs[0]).shape),
+        epilogue_(binder, step, {.residual = true}),
+        zeros_(weights.panels.depth),
+        down_(divide_up(out_shape_[1], weights.tile)),
+        across_(divide_up(out_shape_[2], weights.tile)),
+        tiles_(out_shape_[0] * down_ * across_) {
+    const ir::Window& window = std::get<ir::Conv>(step.primitive).window;
+    pad_top_ = window.pad_before[0].evaluate(binder.symbols());
+    pad_left_ = window.pad_before[1].evaluate(binder.symbols());
+    share_out(binder.threads());
+    const std::int64_t block = divide_up(tiles_, blocks_);
+    // An odd number of cache lines spreads the points over the cache's sets.
+    input_stride_ = (divide_up(block * weights.panels.depth, 16) | 1) * 16;
+    product_stride_ = (divide_up(block * weights.panels.width, 16) | 1) * 16;
+    inputs_ = binder.local_floats(weights.points * input_stride_);
+    products_ = binder.local_floats(weights.points * product_stride_);
+  }
+
+  void operator()(const Frame& frame) const {
+    x_.prepare(frame);
+    frame.pool.run(groups_ * blocks_, [&](std::int64_t index, int thread) {
+      const std::int64_t group = index / blocks_;
+      const std::int64_t first = tiles_ * (index % blocks_) / blocks_;
+      const std::int64_t count = tiles_ * (index % blocks_ + 1) / blocks_ - first;
+      const std::int64_t panels = weights_.panels.count();
+      transform_inputs(frame, thread, first, count);
+      for (auto panel = panels * group / groups_; panel < panels * (group + 1) / groups_; ++panel) {
+        multiply(frame, thread, count, panel);
+        transform_outputs(frame, thread, first, count, panel);
+      }
+    });
+  }
+
+ private:
+  /// A tile's image, and its first pixel of the output.
+  struct Place {
+    std::int64_t image, y, x;
+  };
+
+  Place place_of(std::int64_t tile) const {
+    return {tile / across_ / down_, tile / across_ % down_ * weights_.tile,
+            tile % across_ * weights_.tile};
+  }
+
+  /// Threads share the tiles if each gets enough to pay for reading all the weights. If not, they
+  /// share the panels, and each transforms the same tiles.
+  void share_out(int threads) {
+    constexpr std::int64_t kEnoughTiles = 32;
+    const Panels& panels = weights_.panels;
+    const std::int64_t cache = core_cache_bytes() / std::int64_t{sizeof(float)};
+    const bool weights_stay = weights_.points * panels.floats() <= cache / 2;
+    groups_ = std::min(panels.count(), divide_up(threads * kEnoughTiles, tiles_));
+    groups_ = weights_stay && tiles_ >= 6 * threads ? 1 : std::min<std::int64_t>(groups_, threads);
+    const std::int64_t fitting = cache / 3 / (weights_.points * (panels.depth + panels.width));
+    const std::int64_t block =
+        weights_stay ? std::max<std::int64_t>(fitting, 12) : std::max(fitting, 2 * kEnoughTiles);
+    blocks_ = std::min(round_up(divide_up(tiles_, block), divide_up(threads, groups_)), tiles_);
+  }
+
+  void transform_inputs(const Frame& frame, int thread, std::int64_t first,
+                        std::int64_t count) const {
+    const View& x = x_.view();
+    const std::int64_t side = weights_.tile + 2;
+    std::array<const float*, kMostPoints> pixels{};
+    for (std::int64_t tile = 0; tile < count; ++tile) {
+      const Place place = place_of(first + tile);
+      const float* image = frame.data(x) + place.image * x.strides[0];
+      for (std::int64_t i = 0, row = place.y - pad_top_; i < side; ++i, ++row) {
+        for (std::int64_t j = 0, column = place.x - pad_left_; j < side; ++j, ++column) {
+          const bool inside = row >= 0 && row < x.shape[1] && column >= 0 && column < x.shape[2];
+          pixels[i * side + j] =
+              inside ? image + row * x.strides[1] + column * x.strides[2] : zeros_.data();
+        }
+      }
+      weights_.transforms.input(pixels.data(), x.shape[3],
+                                frame.data(inputs_, thread) + tile * x.shape[3], input_stride_);
+    }
+  }
+
+  void multiply(const Frame& frame, int thread, std::int64_t count, std::int64_t panel) const {
+    const Panels& panels = weights_.panels;
+    const std::int64_t floats = panels.depth * panels.stride_of(panel);
+    for (std::int64_t point = 0; point < weights_.points; ++point) {
+      const float* b = weights_.data + weights_.offset(panel, point);
+      gemm_->multiply({.rows = count,
+                       .columns = static_cast<int>(panels.columns_in(panel)),
+                       .a = frame.data(inputs_, thread) + point * input_stride_,
+                       .a_stride = panels.depth,
+                       .depth = panels.depth,
+                       .b = b,
+                       .c = frame.data(products_, thread) + point * product_stride_,
+                       .c_stride = panels.width,
+                       .upcoming = {b + floats, floats}});
+    }
+  }
+
+  void transform_outputs(const Frame& frame, int thread, std::int64_t first, std::int64_t count,
+                         std::int64_t panel) const {
+    const Panels& panels = weights_.panels;
+    const std::int64_t width = out_shape_[2];
+    Region run{.column = panel * panels.width, .columns = panels.columns_in(panel)};
+    for (std::int64_t tile = 0; tile < count; ++tile) {
+      const Place place = place_of(first + tile);
+      const std::int64_t pixel = (place.image * out_shape_[1] + place.y) * width + place.x;
+      const WinogradOutput output{
+          .points = frame.data(products_, thread) + tile * panels.width,
+          .point_stride = product_stride_,
+          .channels = run.columns,
+          .out = epilogue_.result(frame) + pixel * panels.columns + run.column,
+          .pixel_stride = panels.columns,
+          .width = width,
+          .rows = std::min(weights_.tile, out_shape_[1] - place.y),
+          .columns = std::min(weights_.tile, width - place.x),
+          .finish = epilogue_.finish(frame, pixel, run.column)};
+      weights_.transforms.output(output);
+
+      // The rest of the epilogue waits for a run of neighbouring tiles.
+      if (run.rows == 0) run.row = pixel;
+      run.rows += output.columns;
+      if (place.x + output.columns < width && tile + 1 < count) continue;
+      for (std::int64_t y = 0; y < output.rows; ++y, run.row += width) {
+        epilogue_.complete(frame, thread, run);
+      }
+      run.rows = 0;
+    }
+  }
+
+  const GemmKernels* gemm_;
+  Weights weights_;
+  ContiguousRows x_;
+  Extents out_shape_;
+  Epilogue epilogue_;
+  std::vector<float> zeros_;
+  std::int64_t pad_top_ = 0;
+  std::int64_t pad_left_ = 0;
+  /// Tiles down and across one image, and in all.
+  std::int64_t down_;
+  std::int64_t across_;
+  std::int64_t tiles_;
+  /// Of panels, and of tiles.
+  std::int64_t groups_ = 1;
+  std::int64_t blocks_ = 1;
+  std::int64_t input_stride_ = 0;
+  std::int64_t product_stride_ = 0;
+  Local inputs_;
+  Local products_;
+};
+
+/// The side of the tile that is expected to be fastest, or 0 for none. Times are in multiply-adds
+/// for each pair of an input and an output channel.
+std::int64_t best_tile(const Extents& out, std::int64_t channels, std::int64_t lanes) {
+  // Fetching a weight from memory takes as long as using it on this many rows.
+  const double fetch = 1.8 * static_cast<double>(lanes);
+  // Transforming a point costs as much as multiplying it by this many channels.
+  constexpr double kTransform = 10;
+  std::int64_t best = 0;
+  double least = 0.85 * 9 * std::max(static_cast<double>(count_of(out, 0, 3)), fetch);
+  for (const std::int64_t tile : {2, 4}) {
+    const auto tiles =
+        static_cast<double>(out[0] * divide_up(out[1], tile) * divide_up(out[2], tile));
+    const double transforms = tiles * (kTransform / channels + kTransform / out[3]);
+    const double time = (tile + 2) * (tile + 2) * (std::max(tiles, fetch) + transforms);
+    if (time >= least) continue;
+    least = time;
+    best = tile;
+  }
+  return best;
+}
+
+}  // namespace
+
+std::optional<Kernel> compile_winograd(const plan::Step& step, Compiler& compiler) {
+  const auto& conv = std::get<ir::Conv>(step.primitive);
+  const Extents ones{1, 1};
+  if (conv.groups != 1 || conv.window.size != Extents{3, 3} || conv.window.strides != ones ||
+      conv.window.dilations != ones || !compiler.is_constant(step.inputs[1])) {
+    return std::nullopt;
+  }
+  const Extents shape = compiler.usual_view(step.inputs[1]).shape;
+  if (std::min(shape[0], shape[3]) < kLeastChannels) return std::nullopt;
+  const Extents out = compiler.usual_image(step.outputs[0]);
+  const std::int64_t tile = best_tile(out, shape[3], gemm_kernels(compiler.target()).lanes);
+  if (tile == 0) return std::nullopt;
+
+  Weights weights(compiler, shape, tile);
+  weights.data = compiler.pack(step.inputs[1], weights.points * weights.panels.floats(),
+                               [weights, target = compiler.target()](const float* from, float* to) {
+                                 weights.pack(target, from, to);
+                               });
+  return Kernel{
+      tile == 2 ? "Winograd 2x2" : "Winograd 4x4",
+      [&step, weights](Binder& binder) -> Task { return Winograd(binder, step, weights); }};
+}
+
+}  // namespace ingot::cpu
