@@ -6,5 +6,6 @@ target_link_libraries(ingot PRIVATE ingot_engine)
 # Nothing here is hot, and its header-only libraries compile several times faster unoptimised.
 target_compile_options(ingot PRIVATE -O0)
 set_target_properties(ingot PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
-                      BUILD_RPATH "$ORIGIN/python/ingot/lib" INSTALL_RPATH "$ORIGIN/../lib")
+                      BUILD_WITH_INSTALL_RPATH ON
+                      INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/python/ingot/lib")
 install(TARGETS ingot DESTINATION ingot/bin)

@@ -9,7 +9,7 @@ target_link_libraries(_native PRIVATE ingot_engine Python::NumPy)
 # Other extension modules have their own copies of the libraries linked in here.
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${INGOT_PACKAGE_DIR}
-                      BUILD_RPATH "$ORIGIN/lib" INSTALL_RPATH "$ORIGIN/lib")
+                      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/lib")
 install(TARGETS _native DESTINATION ingot)
 
 # The build folder holds an importable copy of the package.
