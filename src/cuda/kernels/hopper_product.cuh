@@ -256,8 +256,8 @@ class Consumer {
         }
       }
       asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+      await_products<1>();
       if constexpr (kRingWraps) {
-        await_products<1>();
         if (slice > 0) release(previous);
         previous = ring_.stage;
       }
@@ -349,7 +349,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) CLUSTER
     barrier_expect(shared.inbox_full(), (kSplit - 1) * owned * kPieceBytes);
   }
   publish_barriers();
-  kCluster > 1 ? cluster_sync() : __syncthreads();
+  kCluster > 1 ? cluster_meet() : __syncthreads();
 
   // Two groups with large tiles need the registers that the producer's warpgroup gives up.
   constexpr bool kMovesRegisters = kThreads == 384;
@@ -357,11 +357,11 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) CLUSTER
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
     if (warp == 4 * kGroups && elect_one()) Producer(a, shared).run();
     __syncwarp();
-    if constexpr (kPair > 1) cluster_sync();
+    if constexpr (kPair > 1) cluster_meet();
   } else {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     Consumer(a, shared, warp).run();
     // A block must outlive its partner's arrivals on its barriers.
-    if constexpr (kPair > 1) cluster_sync();
+    if constexpr (kPair > 1) cluster_meet();
   }
 }
