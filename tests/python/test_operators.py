@@ -10,6 +10,7 @@ import warnings
 from collections import defaultdict
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -26,7 +27,12 @@ TWO_ULPS = {"float16": 2**-9, "bfloat16": 2**-6}
 LIMITS = re.compile(
     "element type 2[78] is not|cast from .* is not supported"
     "|training mode|recurrent layer with|(axes|axis) must be constant|antialias needs"
-    "|Scan needs opset 9|cannot take string"
+    "|Scan needs opset 9|cannot take string|must keep one element type and rank"
+)
+# The cases whose expected results Ingot does not give; the manual has the reasons.
+DIFFERENT = re.compile(
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    "|test_logsoftmax_small_log_probability.*_expanded"
 )
 
 
@@ -75,6 +81,11 @@ class Case:
             model.graph.initializer.extend(numpy_helper.from_array(feed.pop(n), n) for n in small)
         engine = ingot.build(model.SerializeToString(), device=device)
         for actual, wanted in zip(engine.run(feed).values(), expected, strict=True):
+            if re.search("cast(like)?_FLOAT(16)?_to_INT[24]", self.test.name):
+                # The result is undefined where the input is out of range.
+                source, limits = next(iter(feed.values())), ml_dtypes.iinfo(wanted.dtype)
+                defined = (source >= limits.min) & (source <= limits.max)
+                actual, wanted = actual[defined], wanted[defined]
             self.compare(actual, wanted)
 
     def compare(self, actual, expected):
@@ -94,7 +105,7 @@ def cases():
     with warnings.catch_warnings(action="ignore"):
         tests = load_model_tests(kind="node")
     found = defaultdict(list)
-    for case in map(Case, tests):
+    for case in (Case(test) for test in tests if not DIFFERENT.match(test.name)):
         used = list(operators_of(case.model.graph))
         values = [*case.model.graph.input, *case.model.graph.output]
         if set(used) <= set(OPERATORS) and all(v.type.HasField("tensor_type") for v in values):

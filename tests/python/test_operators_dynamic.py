@@ -175,7 +175,7 @@ def graphs():
                 up = Greater(sum, zero)
                 more = If(up) <
                     then_branch = a () => (float[?, w] p) { p = Concat<axis = 0>(rows, x) },
-                    else_branch = b () => (float[?, w] q) { q = Neg(rows) }>
+                    else_branch = b () => (float[?, w] q) { q = Sin(rows) }>
             }>
         }""",
     )

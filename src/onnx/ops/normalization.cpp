@@ -20,7 +20,14 @@ Outputs along_rows(Call& call) {
 
 Expr softmax(Expr x) { return x.wrap(x.builder().softmax(x.value())); }
 
-Expr log_softmax(Expr x) { return x.wrap(x.builder().softmax(x.value(), true)); }
+Expr log_softmax(Expr x) {
+  const Expr y = x.wrap(x.builder().softmax(widened(x).value(), true));
+  // The logarithm of a sum near 1 has lost its digits, so a row's dominant class, if it has one,
+  // is found from the probabilities of the others.
+  const Expr is_dominant = y > -0.5;
+  const Expr others = reduce(where(is_dominant, 0, apply(Op::kExp, y)), Kind::kSum, {x.rank() - 1});
+  return cast(where(is_dominant, apply(Op::kLog1p, -others), y), x.dtype());
+}
 
 Expr hardmax(Expr x) {
   const int last = x.rank() - 1;

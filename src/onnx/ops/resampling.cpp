@@ -7,6 +7,8 @@ namespace ingot::onnx {
 namespace {
 
 constexpr DType kReal = DType::kFloat32;
+/// Before opset 11, positions round up when shrinking and down when enlarging.
+constexpr const char* kOldRounding = "old";
 
 /// The scale is a fraction, so that a position which should be whole comes out whole.
 struct Stretch {
@@ -89,7 +91,10 @@ Expr source_positions(const Call& call, const Settings& settings, const Stretch&
   return centered + (size - unscaled(real_size(call, stretch.length))) * 0.5;
 }
 
-Expr nearest(Expr at, const std::string& rounding) {
+Expr nearest(Expr at, const std::string& rounding, const Stretch& stretch) {
+  if (rounding == kOldRounding) {
+    return where(stretch.numerator < 1, apply(Op::kCeil, at), apply(Op::kFloor, at));
+  }
   if (rounding == "round_prefer_floor") return apply(Op::kCeil, at - 0.5);
   if (rounding == "round_prefer_ceil") return apply(Op::kFloor, at + 0.5);
   return apply(rounding == "floor" ? Op::kFloor : Op::kCeil, at);
@@ -156,7 +161,7 @@ Expr resample(const Call& call, const Settings& settings, const std::vector<Stre
     if (changes_nothing(call, settings, stretch)) continue;
     const Dim size = x.dim(stretch.axis);
     const Expr at = source_positions(call, settings, stretch, size, index);
-    x = is_nearest ? gather_clamped(x, nearest(at, settings.rounding), stretch.axis)
+    x = is_nearest ? gather_clamped(x, nearest(at, settings.rounding, stretch), stretch.axis)
                    : interpolate(call, x, at, stretch, settings.mode == "cubic");
     if (!settings.region) continue;
     const Expr beyond = along_axis((at < 0) | (at > size - 1), stretch.axis, x.rank());
@@ -171,7 +176,7 @@ Expr resample(const Call& call, const Settings& settings, const std::vector<Stre
 Outputs upsample(Call& call) {
   const Expr scales = call.has("scales") ? call.list(call.reals("scales")) : call.floats(1);
   const Settings settings{call.choice("mode", {"nearest", "linear", "bilinear"}), "asymmetric",
-                          "floor"};
+                          kOldRounding};
   return resample(call, settings, by_scales(call, axis_range(0, call.input(0).rank()), scales));
 }
 

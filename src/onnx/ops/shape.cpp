@@ -247,18 +247,29 @@ Outputs space_to_depth(Call& call) {
                  {n, c * b * b, h, w});
 }
 
-/// Negative amounts crop.
-Expr pad_axes(const Call& call, Expr x, Shape before, Shape after, const std::string& mode,
-              Expr fill) {
+/// Removes what the negative amounts say.
+Expr crop(const Call& call, Expr x, const Shape& before, const Shape& after) {
   for (const int axis : axis_range(0, x.rank())) {
     const Dim start = max(-before[axis], 0);
     const Dim length = x.dim(axis) - start - max(-after[axis], 0);
     x = slice(x, axis, start, call.not_negative(length, "the size after cropping"));
-    before[axis] = max(before[axis], 0);
-    after[axis] = max(after[axis], 0);
   }
-  if (mode == "constant")
-    return call.wrap(call.builder().pad(x.value(), fill.value(), {before, after}));
+  return x;
+}
+
+Shape positive_parts(Shape amounts) {
+  for (Dim& amount : amounts) amount = max(amount, 0);
+  return amounts;
+}
+
+/// A crop may reach into the padding of the other side.
+Expr pad_with(const Call& call, Expr x, const Shape& before, const Shape& after, Expr fill) {
+  const ir::Pad amounts{positive_parts(before), positive_parts(after)};
+  return crop(call, x.wrap(x.builder().pad(x.value(), fill.value(), amounts)), before, after);
+}
+
+Expr pad_from_itself(const Call& call, Expr x, const Shape& before, const Shape& after,
+                     const std::string& mode) {
   for (const int axis : axis_range(0, x.rank())) {
     if (before[axis] == 0 && after[axis] == 0) continue;
     const Dim size = x.dim(axis);
@@ -290,8 +301,10 @@ Outputs pad(Call& call) {
   }
   const Expr fill = call.has_input(2) ? as_scalar(call.input(2), "constant_value")
                                       : call.scalar(x.dtype(), call.real("value", 0));
-  return pad_axes(call, x, before, after,
-                  call.choice("mode", {"constant", "reflect", "edge", "wrap"}), fill);
+  const std::string mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
+  if (mode == "constant") return pad_with(call, x, before, after, fill);
+  return pad_from_itself(call, crop(call, x, before, after), positive_parts(before),
+                         positive_parts(after), mode);
 }
 
 Outputs center_crop_pad(Call& call) {
@@ -306,7 +319,7 @@ Outputs center_crop_pad(Call& call) {
     before[axes[i]] = select(less(growth, 0), ceil_div(growth, 2), floor_div(growth, 2));
     after[axes[i]] = growth - before[axes[i]];
   }
-  return pad_axes(call, x, before, after, "constant", call.scalar(x.dtype(), 0));
+  return pad_with(call, x, before, after, call.scalar(x.dtype(), 0));
 }
 
 constexpr std::string_view kConstantAxes = "The axes must be constant.";
