@@ -91,10 +91,12 @@ Result run_instruction(const ir::Instruction& step, const ir::Program& program,
 }  // namespace
 
 std::optional<Ratio> exact_ratio(double value) {
-  constexpr double kLargestNumerator = 1 << 16;
+  constexpr double kLargestInteger = 1 << 24;
+  constexpr double kLargestNumerator = 1 << 8;
   for (std::int64_t denominator = 1; denominator <= 1024; denominator *= 2) {
+    const double largest = denominator == 1 ? kLargestInteger : kLargestNumerator;
     const double numerator = value * static_cast<double>(denominator);
-    if (numerator == std::floor(numerator) && std::abs(numerator) <= kLargestNumerator) {
+    if (numerator == std::floor(numerator) && std::abs(numerator) <= largest) {
       return Ratio{static_cast<std::int64_t>(numerator), denominator};
     }
   }
