@@ -16,6 +16,20 @@ void shift_slots(ir::Program& program, int by) {
   }
 }
 
+/// Writes "result + bias" however the model ordered it, so that like layers share a kernel.
+void put_result_first(ir::Program& program) {
+  std::vector<bool> from_result;
+  for (Instruction& step : program) {
+    const bool commutes = step.op == Op::kAdd || step.op == Op::kMul;
+    if (commutes && !from_result[step.args[0]] && from_result[step.args[1]]) {
+      std::swap(step.args[0], step.args[1]);
+    }
+    from_result.push_back(
+        step.op == Op::kResult ||
+        std::ranges::any_of(step.args, [&](int arg) -> bool { return from_result[arg]; }));
+  }
+}
+
 /// The reference evaluator does the arithmetic, so that folding cannot disagree with it.
 Instruction fold(Instruction instruction, const ir::Program& program) {
   ir::Program scalar;
@@ -68,6 +82,7 @@ Value* add_map(Rewriter& rewriter, Expression expression, DType dtype) {
 Value* add_with_epilogue(Rewriter& rewriter, const Node& host, Expression epilogue, DType dtype) {
   const int own = own_input_count(host.primitive);
   if (epilogue.program.back().op == Op::kResult) epilogue.program.clear();
+  put_result_first(epilogue.program);
   shift_slots(epilogue.program, own);
   epilogue.operands.insert(epilogue.operands.begin(), host.inputs.begin(),
                            host.inputs.begin() + own);

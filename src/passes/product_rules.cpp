@@ -10,9 +10,18 @@ namespace ingot::passes {
 namespace {
 
 Value* pad_into_conv(Rewriter& rewriter, Node& node) {
-  const Node* padding = node.is<ir::Conv>() ? made_by<ir::Pad>(node.inputs[0]) : nullptr;
+  if (!node.is<ir::Conv>()) return nullptr;
+  // A model's input is padded before it becomes channels-last.
+  const Node* transpose = made_by<ir::Transpose>(node.inputs[0]);
+  const Node* padding = made_by<ir::Pad>(transpose ? transpose->inputs[0] : node.inputs[0]);
   if (!padding || real_of(padding->inputs[1]) != 0) return nullptr;
-  const ir::Pad& pad = *padding->as<ir::Pad>();
+  ir::Pad pad = *padding->as<ir::Pad>();
+  Value* x = padding->inputs[0];
+  if (transpose) {
+    const Axes& permutation = transpose->as<ir::Transpose>()->permutation;
+    pad = {permuted(pad.before, permutation), permuted(pad.after, permutation)};
+    x = rewriter.build().transpose(x, permutation);
+  }
   if (pad.before.front() + pad.after.front() + pad.before.back() + pad.after.back() != 0) {
     return nullptr;
   }
@@ -22,7 +31,7 @@ Value* pad_into_conv(Rewriter& rewriter, Node& node) {
     conv.window.pad_after[i] = conv.window.pad_after[i] + pad.after[i + 1];
   }
   std::vector<Value*> inputs = node.inputs;
-  inputs[0] = padding->inputs[0];
+  inputs[0] = x;
   return rewriter.add(std::move(conv), std::move(inputs), node.output()->type(), node.program);
 }
 
@@ -140,9 +149,11 @@ Value* merge_sibling_layers(Rewriter& rewriter, Node& node) {
   Value* x = node.inputs[0];
   std::vector<Node*> layers;
   std::ranges::copy_if(x->users, std::back_inserter(layers), [&](const Node* user) {
-    return user->inputs[0] == x && is_linear_layer(rewriter, *user);
+    const auto is_ready = [&](const Value* input) { return rewriter.is_ready(input); };
+    return user->inputs[0] == x && is_linear_layer(rewriter, *user) && !is_ready(user->output()) &&
+           std::ranges::all_of(user->inputs, is_ready);
   });
-  if (layers.size() < 2) return nullptr;
+  if (layers.size() < 2 || std::ranges::count(layers, &node) == 0) return nullptr;
   std::ranges::stable_sort(layers, {}, [](const Node* layer) {
     return layer->origins.empty() ? -1 : layer->origins[0].index;
   });

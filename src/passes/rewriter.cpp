@@ -205,11 +205,13 @@ bool Rewriter::visit(Node& node, std::initializer_list<RuleTable> tables) {
     }
   }
   visited_.emplace(hash, &node);
+  facts_[&node].sweep = sweep_;
   return false;
 }
 
 bool Rewriter::sweep(std::initializer_list<RuleTable> tables) {
   visited_.clear();
+  ++sweep_;
   const std::size_t limit = kMostRewritesPerNode * graph_->nodes.size();
   std::size_t rewrites = 0;
   for (next_ = graph_->nodes.begin(); next_ != graph_->nodes.end();) {

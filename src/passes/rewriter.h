@@ -49,7 +49,8 @@ class Rewriter {
   bool is_constant(const Value* value) { return facts_of(value).constant; }
   /// The longest chain of computing nodes that leads to it.
   int depth(const Value* value) { return facts_of(value).depth; }
-  bool is_exit(const Node* node) const { return node == exit_; }
+  /// Whether this sweep is past the value's producer, so that a rule may build on the value.
+  bool is_ready(const Value* value) { return !value->producer || facts_of(value).sweep == sweep_; }
   bool is_output(const Value* value) const;
 
  private:
@@ -57,6 +58,8 @@ class Rewriter {
     bool constant = false;
     int depth = 0;
     std::size_t hash = 0;
+    /// The last one that passed the node.
+    int sweep = -1;
   };
 
   Facts facts_of(const Value* value);
@@ -75,6 +78,7 @@ class Rewriter {
   ir::Builder builder_;
   Node* exit_ = nullptr;
   ir::Graph::Position next_;
+  int sweep_ = 0;
   std::unordered_map<const Node*, Facts> facts_;
   /// The nodes that this sweep has passed, by hash.
   std::unordered_multimap<std::size_t, Node*> visited_;
