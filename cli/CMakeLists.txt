@@ -7,5 +7,6 @@ target_link_libraries(ingot PRIVATE ingot_engine)
 target_compile_options(ingot PRIVATE -O0)
 set_target_properties(ingot PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                       BUILD_WITH_INSTALL_RPATH ON
-                      INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/python/ingot/lib")
-install(TARGETS ingot DESTINATION ingot/bin)
+                      INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/python/ingot/lib")
+# Beside the Python module, so that it finds NVIDIA's packages in the same place.
+install(TARGETS ingot DESTINATION ingot)

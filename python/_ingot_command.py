@@ -6,6 +6,6 @@ import sys
 
 
 def main() -> None:
-    program = os.path.join(os.path.dirname(__file__), "ingot", "bin", "ingot")
+    program = os.path.join(os.path.dirname(__file__), "ingot", "ingot")
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that
     os.execv(program, [program, *sys.argv[1:]])
