@@ -1,7 +1,8 @@
 ingot_require(FILE CLI/CLI.hpp libcli11-dev)
 ingot_require(FILE nlohmann/json.hpp nlohmann-json3-dev)
 
-add_executable(ingot commands.cpp json_report.cpp main.cpp text_report.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(ingot ${sources})
 target_link_libraries(ingot PRIVATE ingot_engine)
 # Nothing here is hot, and its header-only libraries compile several times faster unoptimised.
 target_compile_options(ingot PRIVATE -O0)

@@ -3,8 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
-                    native/dlpack.cpp native/module.cpp native/numpy.cpp native/values.cpp)
+file(GLOB native CONFIGURE_DEPENDS native/*.cpp)
+nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${native})
 target_link_libraries(_native PRIVATE ingot_engine Python::NumPy)
 # Other extension modules have their own copies of the libraries linked in here.
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
