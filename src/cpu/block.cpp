@@ -22,8 +22,29 @@ bool writes_nothing(const plan::Step& step, const SymbolValues& symbols) {
 Block::Block(plan::Plan plan, Target target, ThreadPool& pool, const SymbolValues& usual)
     : plan_(std::move(plan)), target_(target), threads_(pool.size()) {
   Compiler compiler(plan_, target, threads_, usual, packed_);
-  for (const plan::Step& step : plan_.steps) kernels_.push_back(compile_step(step, compiler));
+  while (kernels_.size() < plan_.steps.size()) {
+    const std::size_t next = kernels_.size();
+    if (const std::optional<FusedKernel> fused = compile_separable(plan_, next, compiler)) {
+      fuse(next, *fused);
+    } else {
+      kernels_.push_back(compile_step(plan_.steps[next], compiler));
+    }
+  }
   weights_ = compiler.load_weights(pool);
+}
+
+/// The last step runs them all, so whatever the others touch must last until then.
+void Block::fuse(std::size_t first, const FusedKernel& fused) {
+  const int last = static_cast<int>(first) + fused.steps - 1;
+  for (int i = static_cast<int>(first); i < last; ++i) {
+    kernels_.push_back({"in the next step"});
+    for (const plan::Operand& input : plan_.steps[i].inputs) {
+      int& last_use = plan_.buffers[input.buffer].last_step;
+      last_use = std::max(last_use, last);
+    }
+  }
+  plan_.buffers[plan_.steps[first].outputs[0].buffer].bytes = 0;
+  kernels_.push_back(fused.kernel);
 }
 
 std::vector<plan::StepReport> Block::describe() const {
@@ -36,8 +57,10 @@ std::vector<plan::StepReport> Block::describe() const {
 
 BoundBlock Block::bind(const SymbolValues& symbols) const {
   plan::ArenaLayout arena = plan::place_buffers(plan_, symbols, kCacheLine);
-  BoundBlock bound{std::vector<Task>(kernels_.size()), std::move(arena.offsets),
+  BoundBlock bound{std::vector<Task>(kernels_.size()),
+                   std::vector<std::vector<Upcoming>>(kernels_.size()), std::move(arena.offsets),
                    round_up(arena.bytes, kCacheLine)};
+  std::size_t last_with_weights = 0;
   for (std::size_t i = 0; i < kernels_.size(); ++i) {
     if (!kernels_[i].bind || writes_nothing(plan_.steps[i], symbols)) continue;
     Binder binder(target_, threads_, symbols);
@@ -46,6 +69,8 @@ BoundBlock Block::bind(const SymbolValues& symbols) const {
     } catch (const Error& error) {
       blame(i, error);
     }
+    if (!binder.first_reads().empty())
+      bound.upcoming[std::exchange(last_with_weights, i)] = binder.first_reads();
     bound.shared_bytes = std::max(bound.shared_bytes, binder.shared_bytes());
     bound.local_bytes = std::max(bound.local_bytes, binder.local_bytes());
   }

@@ -12,6 +12,8 @@ namespace ingot::cpu {
 struct BoundBlock {
   /// One per step; null where there is nothing to do.
   std::vector<Task> tasks;
+  /// For each step, what each thread reads first in the next one that has weights.
+  std::vector<std::vector<Upcoming>> upcoming;
   /// Of each scratch buffer in the arena.
   Extents offsets;
   std::int64_t arena_bytes = 0;
@@ -32,10 +34,14 @@ class Block final : public plan::Block {
   BoundBlock bind(const SymbolValues& symbols) const;
   /// By buffer. Null for one that is not a weight, or that is only read in packed form.
   std::byte* weight(std::size_t buffer) const { return bytes_of(weights_[buffer]); }
+  /// Whether a later step does this one's work.
+  bool is_deferred(std::size_t step) const { return !kernels_[step].bind; }
   /// Throws `error` again, now naming the step's node.
   [[noreturn]] void blame(std::size_t step, const Error& error) const;
 
  private:
+  void fuse(std::size_t first, const FusedKernel& fused);
+
   plan::Plan plan_;
   Target target_;
   int threads_;

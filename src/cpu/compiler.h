@@ -16,6 +16,12 @@ struct Kernel {
   std::function<Task(Binder&)> bind;
 };
 
+/// One kernel for several steps in a row. It never writes the first one's output.
+struct FusedKernel {
+  Kernel kernel;
+  int steps = 0;
+};
+
 class Compiler {
  public:
   /// Fills `packed` from the weight, whose first element is at `source`.

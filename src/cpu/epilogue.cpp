@@ -48,8 +48,45 @@ Epilogue::Epilogue(Binder& binder, const plan::Step& step, Absorbs absorbs)
   if (!in_place) result_ = binder.shared(result_.shape);
   const ir::Program rest = rest_of(step.program, absorb(binder, step, absorbs));
   if (!in_place || rest.back().op != Op::kResult) {
-    rest_.emplace(binder, step, rest, result_, Walk::Order::kAsGiven);
+    rest_.emplace(binder, step, rest, result_, binder.view(step.outputs[0]), Walk::Order::kAsGiven);
   }
+}
+
+Epilogue::Epilogue(Binder& binder, const plan::Step& step, std::int64_t row_stride)
+    : result_(binder.view(step.outputs[0])) {
+  const ir::Program rest = rest_of(step.program, absorb(binder, step, {}));
+  if (rest.back().op == Op::kResult) return;
+  const View anywhere{.shape = {count_of(result_.shape) + 2, row_stride},
+                      .strides = {row_stride, 1}};
+  rest_.emplace(binder, step, rest, anywhere, anywhere, Walk::Order::kAsGiven);
+}
+
+void Epilogue::complete_at(Frame frame, int thread, float* data, std::int64_t rows,
+                           std::int64_t columns) const {
+  frame.shared = reinterpret_cast<std::byte*>(data);
+  complete(frame, thread, {0, rows, 0, columns});
+}
+
+bool is_bias_and_activation(const plan::Step& step) {
+  const ir::Program& program = step.program;
+  if (step.outputs[0].dtype != DType::kFloat32) return false;
+  if (program.empty()) return true;
+  if (std::ranges::count(program, Op::kResult, &ir::Instruction::op) != 1 ||
+      ir::uses_position(program))
+    return false;
+  const std::vector<int> users = sole_users(program);
+  const int sum =
+      users[std::ranges::find(program, Op::kResult, &ir::Instruction::op) - program.begin()];
+  for (std::size_t i = 0; i < program.size(); ++i) {
+    if (!ir::reads_operand(program[i].op)) continue;
+    const plan::Operand& operand = step.inputs[program[i].slot];
+    Shape one_row(operand.layout.strides.size());
+    if (program[i].op != Op::kLoad || sum < 0 || users[i] != sum || program[sum].op != Op::kAdd)
+      return false;
+    one_row.back() = 1;
+    if (operand.dtype != DType::kFloat32 || operand.layout.strides != one_row) return false;
+  }
+  return true;
 }
 
 std::optional<Epilogue::Matrix> Epilogue::as_matrix(const Binder& binder, const plan::Step& step,

@@ -18,11 +18,18 @@ struct Absorbs {
   bool residual = false;
 };
 
+/// Whether the epilogue reads nothing but a bias, and gives float32.
+bool is_bias_and_activation(const plan::Step& step);
+
 class Epilogue {
  public:
   Epilogue(Binder& binder, const plan::Step& step, Absorbs absorbs);
   /// None, for a product that is only a part of its step.
   explicit Epilogue(View result) : result_(std::move(result)) {}
+
+  /// For results that the kernel keeps in its own memory, and finishes with `complete_at`. The step
+  /// must be `is_bias_and_activation`.
+  Epilogue(Binder& binder, const plan::Step& step, std::int64_t row_stride);
 
   /// Where the kernel writes: dense floats, in the output's shape.
   float* result(const Frame& frame) const { return frame.data(result_); }
@@ -31,6 +38,9 @@ class Epilogue {
   void complete(const Frame& frame, int thread, const Region& region) const {
     if (rest_) rest_->run(frame, thread, region);
   }
+
+  void complete_at(Frame frame, int thread, float* data, std::int64_t rows,
+                   std::int64_t columns) const;
 
  private:
   /// An operand with contiguous floats along the columns, and one stride between all rows.

@@ -6,9 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "cpu/machine.h"
+#include "cpu/memory.h"
 #include "cpu/thread_pool.h"
 #include "plan/plan.h"
 
@@ -50,11 +52,17 @@ struct Frame {
     return reinterpret_cast<T*>(locals + thread * local_bytes + local.offset);
   }
 
+  /// The weights that a thread will start on, in the next step that has any.
+  Upcoming next_reads(int thread) const {
+    return thread < std::ssize(upcoming) ? upcoming[thread] : Upcoming{};
+  }
+
   ThreadPool& pool;
   std::byte* const* buffers = nullptr;
   std::byte* shared = nullptr;
   std::byte* locals = nullptr;
   std::int64_t local_bytes = 0;
+  std::span<const Upcoming> upcoming;
 };
 
 using Task = std::function<void(const Frame&)>;
@@ -77,6 +85,12 @@ class Binder {
   Local local(std::int64_t bytes);
   Local local_floats(std::int64_t count);
 
+  /// Names, for one thread after another, the weights that it starts on.
+  void reads_first(Upcoming weights) {
+    if (std::ssize(first_reads_) < threads_) first_reads_.push_back(weights);
+  }
+
+  const std::vector<Upcoming>& first_reads() const { return first_reads_; }
   std::int64_t shared_bytes() const { return shared_bytes_; }
   std::int64_t local_bytes() const { return local_bytes_; }
 
@@ -86,6 +100,7 @@ class Binder {
   const SymbolValues& symbols_;
   std::int64_t shared_bytes_ = 0;
   std::int64_t local_bytes_ = 0;
+  std::vector<Upcoming> first_reads_;
 };
 
 }  // namespace ingot::cpu

@@ -15,6 +15,12 @@ constexpr std::int64_t kCacheLine = 64;
 
 constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
+/// Memory that will be needed soon, and is fetched a little at a time during other work.
+struct Upcoming {
+  const float* data = nullptr;
+  std::int64_t floats = 0;
+};
+
 /// Aligned to a cache line, and not cleared.
 std::shared_ptr<std::byte> allocate_bytes(std::int64_t bytes);
 

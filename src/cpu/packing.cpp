@@ -6,31 +6,15 @@
 #include "cpu/tiles.h"
 
 namespace ingot::cpu {
-namespace {
 
-/// The time of the thread with the most panels, in FMAs a row. A narrow panel loads more for each.
-double cost_of(const Panels& panels, const GemmKernels& kernels, int threads) {
-  const auto cost = [&](std::int64_t stride) {
-    return static_cast<double>(stride) + (stride < kernels.narrowest ? 0.4 * kernels.lanes : 0.0);
-  };
-  const std::int64_t count = panels.count();
-  const double total = (count - 1) * cost(panels.width) + cost(panels.stride_of(count - 1));
-  const double longest = divide_up(count, threads) * cost(panels.stride_of(0));
-  // Threads can often share rows instead, so an uneven share of panels counts for little.
-  return total + 0.05 * longest * threads;
-}
-
-}  // namespace
-
-Panels::Panels(Target target, std::int64_t depth, std::int64_t columns, int threads)
-    : depth(depth), columns(columns) {
-  const GemmKernels& kernels = gemm_kernels(target);
-  lanes = kernels.lanes;
-  width = kernels.widest;
-  if (columns <= width) return;
-  Panels narrower = *this;
-  narrower.width = kernels.narrowest;
-  if (cost_of(narrower, kernels, threads) < cost_of(*this, kernels, threads)) *this = narrower;
+Panels::Panels(Target target, std::int64_t depth, std::int64_t columns, int sharers)
+    : depth(depth),
+      columns(columns),
+      lanes(gemm_kernels(target).lanes),
+      vectors(divide_up(columns, lanes)),
+      count(divide_up(vectors, gemm_kernels(target).most_vectors)) {
+  // A panel of one vector runs at half speed.
+  count = std::max(count, std::min(round_up(count, sharers), vectors / 2));
 }
 
 void pack_panel(Target target, const Panels& panels, std::int64_t panel, const float* data,
@@ -38,7 +22,7 @@ void pack_panel(Target target, const Panels& panels, std::int64_t panel, const f
   constexpr float kZero = 0;
   const std::int64_t columns = panels.columns_in(panel);
   const std::int64_t stride = panels.stride_of(panel);
-  const float* from = data + source.offset + panel * panels.width * source.column_stride;
+  const float* from = data + source.offset + panels.first_column(panel) * source.column_stride;
   float* to = packed + panels.offset(panel);
   copy_tile(target, sizeof(float), Tile(from, source.depth_stride, source.column_stride),
             Tile(to, stride), panels.depth, columns);
@@ -54,14 +38,14 @@ void pack_panels(Target target, const Packing& packing, std::int64_t begin, std:
                  const float* data, float* packed) {
   const Panels& panels = packing.panels;
   for (std::int64_t index = begin; index < end; ++index) {
-    const std::int64_t matrix = index / panels.count();
-    pack_panel(target, panels, index % panels.count(), data, packing.matrices[matrix],
+    const std::int64_t matrix = index / panels.count;
+    pack_panel(target, panels, index % panels.count, data, packing.matrices[matrix],
                packed + matrix * panels.floats());
   }
 }
 
 std::int64_t panel_count(const Packing& packing) {
-  return packing.panels.count() * std::ssize(packing.matrices);
+  return packing.panels.count * std::ssize(packing.matrices);
 }
 
 std::int64_t float_count(const Packing& packing) {
@@ -84,11 +68,11 @@ PackedOperand::PackedOperand(Compiler& compiler, const plan::Operand& operand, D
 PackedOperand::Bound PackedOperand::bind(Binder& binder) const {
   const View view = binder.view(*operand_);
   const Packing packing = describe_(view);
-  if (is_constant()) return {packing.panels, [packed = constant_](const Frame&) { return packed; }};
+  if (is_constant()) return {packing.panels, constant_};
   const View scratch = binder.shared({float_count(packing)});
-  return {packing.panels, [=, target = binder.target()](const Frame& frame) {
+  return {packing.panels, nullptr, [=, target = binder.target()](const Frame& frame) {
             float* packed = frame.data(scratch);
-            const std::int64_t cycles = packing.panels.depth * packing.panels.width / 2;
+            const std::int64_t cycles = packing.panels.depth * packing.panels.width() / 2;
             frame.pool.run_ranges(panel_count(packing), cycles, [&](auto begin, auto end, int) {
               pack_panels(target, packing, begin, end, frame.data(view), packed);
             });

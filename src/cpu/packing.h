@@ -10,28 +10,29 @@
 
 namespace ingot::cpu {
 
-/// How a matrix is cut into panels. The last may be narrower; each is padded to whole vectors.
+/// How a matrix is cut into panels of whole vectors, whose widths differ by at most one vector.
 struct Panels {
-  /// Chooses a width that wastes little, and that `threads` can share evenly.
-  Panels(Target target, std::int64_t depth, std::int64_t columns, int threads);
+  /// As few as the micro-kernel allows, or a few more so that `sharers` threads get equal shares.
+  Panels(Target target, std::int64_t depth, std::int64_t columns, int sharers);
 
-  std::int64_t count() const { return divide_up(columns, width); }
-  std::int64_t columns_in(std::int64_t panel) const {
-    return std::min(width, columns - panel * width);
-  }
+  /// Also for the end of the last panel, padding included.
+  std::int64_t first_column(std::int64_t panel) const { return vectors * panel / count * lanes; }
   std::int64_t stride_of(std::int64_t panel) const {
-    return (columns_in(panel) + lanes - 1) & -lanes;
+    return first_column(panel + 1) - first_column(panel);
   }
-  /// The offset of row `k` of a panel.
-  std::int64_t offset(std::int64_t panel, std::int64_t k = 0) const {
-    return panel * width * depth + k * stride_of(panel);
+  std::int64_t columns_in(std::int64_t panel) const {
+    return std::min(first_column(panel + 1), columns) - first_column(panel);
   }
-  std::int64_t floats() const { return checked_mul(round_up(columns, lanes), depth); }
+  /// The widest stride.
+  std::int64_t width() const { return count == 0 ? lanes : divide_up(vectors, count) * lanes; }
+  std::int64_t offset(std::int64_t panel) const { return first_column(panel) * depth; }
+  std::int64_t floats() const { return checked_mul(vectors * lanes, depth); }
 
   std::int64_t depth;
   std::int64_t columns;
   std::int64_t lanes;
-  std::int64_t width;
+  std::int64_t vectors;
+  std::int64_t count;
 };
 
 /// A strided matrix to pack.
@@ -59,8 +60,18 @@ class PackedOperand {
   PackedOperand(Compiler& compiler, const plan::Operand& operand, Describe describe);
 
   struct Bound {
+    const float* prepare(const Frame& frame) const {
+      return constant != nullptr ? constant : pack(frame);
+    }
+    /// Of a constant's first matrix.
+    Upcoming panel(std::int64_t index) const {
+      return {constant + panels.offset(index), panels.depth * panels.stride_of(index)};
+    }
+
     Panels panels;
-    std::function<const float*(const Frame&)> prepare;
+    /// One of the two is null.
+    const float* constant = nullptr;
+    std::function<const float*(const Frame&)> pack;
   };
   Bound bind(Binder& binder) const;
   bool is_constant() const { return constant_ != nullptr; }

@@ -30,8 +30,20 @@ void ProductShape::set_rows(const Extents& shape, const Extents& strides, std::s
   }
 }
 
-Product::Product(const Binder& binder, Epilogue epilogue, ProductShape shape,
-                 PackedOperand::Bound b)
+PanelProduct ProductShape::rows_from(const float* a, std::int64_t row) const {
+  return {.a = a + row * a_stride,
+          .a_stride = a_stride,
+          .row_offsets = row_offsets.empty() ? nullptr : &row_offsets[row],
+          .segment_offsets = segment_offsets.data(),
+          .segments = std::ssize(segment_offsets),
+          .depth = depth};
+}
+
+int panel_sharers(const Compiler& compiler, const Extents& output) {
+  return count_of(output, 0, output.size() - 1) < output.back() ? compiler.threads() : 1;
+}
+
+Product::Product(Binder& binder, Epilogue epilogue, ProductShape shape, PackedOperand::Bound b)
     : kernels_(&gemm_kernels(binder.target())),
       shape_(std::move(shape)),
       b_(std::move(b)),
@@ -39,11 +51,20 @@ Product::Product(const Binder& binder, Epilogue epilogue, ProductShape shape,
   const std::int64_t work =
       std::ssize(shape_.matrices) * std::max<std::int64_t>(shape_.rows, 4) * b_.panels.floats();
   if (shape_.rows == 0 || shape_.matrices.empty()) return;
-  is_tiny_ = work / kernels_->lanes < kLeastSharedWork;
+  if (work / kernels_->lanes >= kLeastSharedWork) threads_ = binder.threads();
   // A panel and the next one share the cache with the rows of A. With few rows, a panel is read
   // once.
-  plan_passes(shape_.rows <= 8 ? b_.panels.depth : cache_floats() / 6 / b_.panels.width);
-  plan_pieces(is_tiny_ ? 1 : binder.threads());
+  plan_passes(shape_.rows <= 8 ? b_.panels.depth : cache_floats() / 6 / b_.panels.width());
+  plan_pieces(threads_);
+  for (int thread = threads_ - 1; thread >= 0; --thread) {
+    const std::int64_t begin = ThreadPool::share_start(std::ssize(pieces_), thread, threads_);
+    const std::int64_t end = ThreadPool::share_start(std::ssize(pieces_), thread + 1, threads_);
+    pieces_[end - 1].last_of = thread;
+    for (std::int64_t i = begin; i < std::min(end, begin + b_.panels.count); ++i)
+      pieces_[i].is_early = true;
+  }
+  for (int thread = 0; b_.constant != nullptr && thread < threads_; ++thread)
+    binder.reads_first(first_reads(thread));
 }
 
 void Product::plan_passes(std::int64_t deepest) {
@@ -72,13 +93,13 @@ void Product::plan_pieces(int threads) {
   const std::int64_t matrices = std::ssize(shape_.matrices);
   const std::int64_t depth = std::max<std::int64_t>(passes_[0].segments * passes_[0].depth, 1);
   const std::int64_t sharers = divide_up(threads, matrices);
-  const std::int64_t groups = rows < panels.columns ? std::min(sharers, panels.count()) : 1;
+  const std::int64_t groups = rows < panels.columns ? std::min(sharers, panels.count) : 1;
   b_stays_ = panels.columns / groups * depth <= cache_floats() / 3;
 
-  const std::int64_t fitting = b_stays_ ? kPieceWork * panels.lanes / (depth * panels.width)
-                                        : cache_floats() / 2 / (depth + panels.width);
+  const std::int64_t fitting = b_stays_ ? kPieceWork * panels.lanes / (depth * panels.width())
+                                        : cache_floats() / 2 / (depth + panels.width());
   std::int64_t blocks = divide_up(rows, std::max(fitting, kRowUnit));
-  if (sharers > 1 && (groups == 1 || panels.count() < 2 * sharers)) {
+  if (sharers > 1 && (groups == 1 || panels.count < 2 * sharers)) {
     blocks = std::min(round_up(blocks, groups == 1 ? sharers : divide_up(2 * sharers, groups)),
                       divide_up(rows, 6));
   }
@@ -87,8 +108,8 @@ void Product::plan_pieces(int threads) {
     for (std::int64_t group = 0; group < groups; ++group) {
       for (std::int64_t block = 0; block < blocks; ++block) {
         const std::int64_t row = rows * block / blocks;
-        for (std::int64_t panel = panels.count() * group / groups;
-             panel < panels.count() * (group + 1) / groups; ++panel) {
+        for (std::int64_t panel = panels.count * group / groups;
+             panel < panels.count * (group + 1) / groups; ++panel) {
           pieces_.push_back({matrix, row, rows * (block + 1) / blocks - row, panel});
         }
       }
@@ -96,66 +117,91 @@ void Product::plan_pieces(int threads) {
   }
 }
 
-const float* Product::panel_of(const float* b, const Pass& pass, const Piece& piece) const {
+Upcoming Product::panel_of(const float* b, const Pass& pass, const Piece& piece) const {
   const Panels& panels = b_.panels;
-  return b + shape_.matrices[piece.matrix].b_index * panels.floats() +
-         panels.offset(piece.panel, pass.first_segment * shape_.depth + pass.start);
+  const std::int64_t stride = panels.stride_of(piece.panel);
+  return {b + shape_.matrices[piece.matrix].b_index * panels.floats() + panels.offset(piece.panel) +
+              (pass.first_segment * shape_.depth + pass.start) * stride,
+          pass.segments * pass.depth * stride};
 }
 
-/// The next panel or, once B is in the cache, a share of the next rows of A.
-Upcoming Product::upcoming(const float* a, const float* b, const Pass& pass,
+Upcoming Product::first_reads(int thread) const {
+  const std::int64_t index = ThreadPool::share_start(std::ssize(pieces_), thread, threads_);
+  return index < std::ssize(pieces_) ? panel_of(b_.constant, passes_[0], pieces_[index])
+                                     : Upcoming{};
+}
+
+/// The panel that the thread reads next or, once B is in the cache, part of the next rows of A.
+Upcoming Product::upcoming(const Frame& frame, const float* a, const float* b, const Pass& pass,
                            std::size_t index) const {
-  if (index + 1 == pieces_.size()) return {};
   const Piece& piece = pieces_[index];
-  const Piece& next = pieces_[index + 1];
-  if (!b_stays_ || next.row == 0) {
-    return {panel_of(b, pass, next), pass.segments * pass.depth * b_.panels.stride_of(next.panel)};
+  if (piece.last_of >= 0) {
+    if (&pass == &passes_.back()) return frame.next_reads(piece.last_of);
+    const std::int64_t first =
+        ThreadPool::share_start(std::ssize(pieces_), piece.last_of, threads_);
+    return panel_of(b, *(&pass + 1), pieces_[first]);
   }
+  const Piece& next = pieces_[index + 1];
+  if (!b_stays_ || next.row == 0 || (piece.is_early && next.row == piece.row))
+    return panel_of(b, pass, next);
   if (shape_.a_stride != pass.depth) return {};
-  const std::int64_t share = piece.rows * pass.depth / b_.panels.count();
+  const std::int64_t share = piece.rows * pass.depth / b_.panels.count;
   return {a + (piece.row + piece.rows) * pass.depth + piece.panel * share, share};
 }
 
-void Product::run_piece(const Frame& frame, int thread, const float* a, const float* b,
-                        const Pass& pass, std::size_t index) const {
-  const Piece& piece = pieces_[index];
+/// `product` comes with the rows of A and what is upcoming.
+void Product::run_piece(const Frame& frame, int thread, PanelProduct product, const float* b,
+                        const Pass& pass, const Piece& piece) const {
   const ProductShape::Matrix& matrix = shape_.matrices[piece.matrix];
   const Region region{matrix.row + piece.row, piece.rows,
-                      matrix.column + piece.panel * b_.panels.width,
+                      matrix.column + b_.panels.first_column(piece.panel),
                       b_.panels.columns_in(piece.panel)};
   const bool is_last = &pass == &passes_.back();
   const Finish finish = epilogue_.finish(frame, region.row, region.column);
-  a += matrix.a_offset;
-  kernels_->multiply({
-      .rows = region.rows,
-      .columns = static_cast<int>(region.columns),
-      .a = a + piece.row * shape_.a_stride + pass.start,
-      .a_stride = shape_.a_stride,
-      .row_offsets = shape_.row_offsets.empty() ? nullptr : &shape_.row_offsets[piece.row],
-      .segment_offsets = &shape_.segment_offsets[pass.first_segment],
-      .segments = pass.segments,
-      .depth = pass.depth,
-      .b = panel_of(b, pass, piece),
-      .c = epilogue_.result(frame) + region.row * epilogue_.columns() + region.column,
-      .c_stride = epilogue_.columns(),
-      .accumulate = &pass != &passes_.front(),
-      .cold_output = pass.segments * pass.depth >= 32,
-      .finish = is_last ? finish : Finish{.bias = finish.bias},
-      .upcoming = upcoming(a, b, pass, index),
-  });
+  product.rows = region.rows;
+  product.columns = static_cast<int>(region.columns);
+  product.a += matrix.a_offset + pass.start;
+  product.segment_offsets += pass.first_segment;
+  product.segments = pass.segments;
+  product.depth = pass.depth;
+  product.b = panel_of(b, pass, piece).data;
+  product.c_stride = epilogue_.columns();
+  product.c = epilogue_.result(frame) + region.row * product.c_stride + region.column;
+  product.accumulate = &pass != &passes_.front();
+  product.cold_output = pass.segments * pass.depth >= 32;
+  product.finish = is_last ? finish : Finish{.bias = finish.bias};
+  product.read_next = product.finish.residual;
+  product.read_next_stride = finish.residual_stride;
+  kernels_->multiply(product);
   if (is_last) epilogue_.complete(frame, thread, region);
 }
 
 void Product::run(const Frame& frame, const float* a) const {
   const float* b = b_.prepare(frame);
   for (const Pass& pass : passes_) {
-    if (is_tiny_) {
-      for (std::size_t i = 0; i < pieces_.size(); ++i) run_piece(frame, 0, a, b, pass, i);
-      continue;
+    const auto run_one = [&](std::int64_t index, int thread) {
+      PanelProduct product = shape_.rows_from(a, pieces_[index].row);
+      product.upcoming = upcoming(frame, a, b, pass, index);
+      run_piece(frame, thread, product, b, pass, pieces_[index]);
+    };
+    if (threads_ > 1) {
+      frame.pool.run(std::ssize(pieces_), run_one);
+    } else {
+      for (std::int64_t index = 0; index < std::ssize(pieces_); ++index) run_one(index, 0);
     }
-    frame.pool.run(std::ssize(pieces_), [&](std::int64_t index, int thread) {
-      run_piece(frame, thread, a, b, pass, index);
-    });
+  }
+}
+
+void Product::run_rows(const Frame& frame, int thread, const float* a, std::int64_t row,
+                       std::int64_t rows, Upcoming afterwards) const {
+  PanelProduct product = shape_.rows_from(a, 0);
+  for (const Pass& pass : passes_) {
+    for (std::int64_t panel = 0; panel < b_.panels.count; ++panel) {
+      product.upcoming = panel + 1 < b_.panels.count
+                             ? panel_of(b_.constant, pass, {.panel = panel + 1})
+                             : afterwards;
+      run_piece(frame, thread, product, b_.constant, pass, {0, row, rows, panel});
+    }
   }
 }
 

@@ -31,14 +31,24 @@ struct ProductShape {
 
   /// Takes the rows from the first `axes` axes of an array.
   void set_rows(const Extents& shape, const Extents& strides, std::size_t axes);
+  /// Fills in what a product needs to know of A.
+  PanelProduct rows_from(const float* a, std::int64_t row) const;
 };
+
+/// How many threads will share the panels of a product with such an output.
+int panel_sharers(const Compiler& compiler, const Extents& output);
 
 class Product {
  public:
   static constexpr Absorbs kAbsorbs{.residual = true};
 
-  Product(const Binder& binder, Epilogue epilogue, ProductShape shape, PackedOperand::Bound b);
+  Product(Binder& binder, Epilogue epilogue, ProductShape shape, PackedOperand::Bound b);
   void run(const Frame& frame, const float* a) const;
+
+  /// Some rows of a single product by a constant, on this thread. `a` is at the first of them.
+  void run_rows(const Frame& frame, int thread, const float* a, std::int64_t row, std::int64_t rows,
+                Upcoming afterwards) const;
+  Upcoming first_reads(int thread) const;
 
  private:
   /// A stretch of the sum. Each is finished for the whole output before the next starts.
@@ -55,14 +65,19 @@ class Product {
     std::int64_t row = 0;
     std::int64_t rows = 0;
     std::int64_t panel = 0;
+    /// The thread whose share of the pieces ends here, or -1.
+    int last_of = -1;
+    /// Among the first of a share, for which B is not yet in the cache.
+    bool is_early = false;
   };
 
   void plan_passes(std::int64_t deepest);
   void plan_pieces(int threads);
-  const float* panel_of(const float* b, const Pass& pass, const Piece& piece) const;
-  Upcoming upcoming(const float* a, const float* b, const Pass& pass, std::size_t index) const;
-  void run_piece(const Frame& frame, int thread, const float* a, const float* b, const Pass& pass,
-                 std::size_t index) const;
+  Upcoming panel_of(const float* b, const Pass& pass, const Piece& piece) const;
+  Upcoming upcoming(const Frame& frame, const float* a, const float* b, const Pass& pass,
+                    std::size_t index) const;
+  void run_piece(const Frame& frame, int thread, PanelProduct product, const float* b,
+                 const Pass& pass, const Piece& piece) const;
 
   const GemmKernels* kernels_;
   ProductShape shape_;
@@ -72,7 +87,8 @@ class Product {
   std::vector<Piece> pieces_;
   /// All of B stays in the cache while a thread goes down the rows.
   bool b_stays_ = false;
-  bool is_tiny_ = false;
+  /// One for a tiny product.
+  int threads_ = 1;
 };
 
 }  // namespace ingot::cpu

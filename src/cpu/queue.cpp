@@ -56,10 +56,14 @@ class Queue final : public plan::Queue {
     execute(static_cast<const Block&>(block), symbols, inputs, outputs,
             [&](std::size_t step) { starts[step] = Clock::now(); });
     starts.back() = Clock::now();
+    plan::Work owed;
     for (std::size_t i = 0; i < reports.size(); ++i) {
       reports[i].milliseconds =
           std::chrono::duration<double, std::milli>(starts[i + 1] - starts[i]).count();
-      reports[i].work = plan::work_of(block.plan().steps[i], symbols);
+      const plan::Work work = plan::work_of(block.plan().steps[i], symbols);
+      owed = {owed.flops + work.flops, owed.bytes + work.bytes};
+      if (!static_cast<const Block&>(block).is_deferred(i))
+        reports[i].work = std::exchange(owed, {});
     }
     return reports;
   }
@@ -75,12 +79,13 @@ class Queue final : public plan::Queue {
   void execute(const Block& block, const SymbolValues& symbols, std::span<const Tensor> inputs,
                std::span<const Tensor> outputs, const BeforeStep& before_step) {
     const BoundBlock& bound = bind(block, symbols);
-    const Frame frame = frame_for(block, bound, inputs, outputs);
+    Frame frame = frame_for(block, bound, inputs, outputs);
     const ThreadPool::Visit visit(*pool_);
     std::size_t step = 0;
     try {
       for (; step < bound.tasks.size(); ++step) {
         before_step(step);
+        frame.upcoming = bound.upcoming[step];
         if (bound.tasks[step]) bound.tasks[step](frame);
       }
     } catch (const Error& error) {

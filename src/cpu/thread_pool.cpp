@@ -90,7 +90,7 @@ void ThreadPool::dispatch(std::int64_t count, const void* closure, Call call) {
   call_ = call;
   unfinished_.store(count, std::memory_order_relaxed);
   const auto boundary = [&](int thread) -> std::uint64_t {
-    return (count * thread + size_ - 1) / size_;
+    return share_start(count, thread, size_);
   };
   for (int thread = size_ - 1; thread >= 0; --thread) {
     shares_[thread].range.store(boundary(thread) + boundary(thread + 1) * kOneFromEnd,

@@ -40,6 +40,11 @@ class ThreadPool {
     });
   }
 
+  /// The first of `count` indices that belongs to `thread`.
+  static std::int64_t share_start(std::int64_t count, int thread, int threads) {
+    return (count * thread + threads - 1) / threads;
+  }
+
   /// Into how many tasks it pays to split that work.
   std::int64_t parts_for(std::int64_t count, std::int64_t cycles) const;
 

@@ -44,8 +44,8 @@ bool TileProgram::supports(const ir::Program& program) {
 }
 
 TileProgram::TileProgram(Binder& binder, const plan::Step& step, const ir::Program& program,
-                         const View& result, Walk::Order order)
-    : target_(binder.target()), arrays_{binder.view(step.outputs[0])} {
+                         const View& result, const View& output, Walk::Order order)
+    : target_(binder.target()), arrays_{output} {
   for (const ir::Instruction& instruction : program) {
     const Operation& operation =
         operations_.emplace_back(translate(binder, step, program, instruction, result));

@@ -13,9 +13,9 @@ class TileProgram {
  public:
   static bool supports(const ir::Program& program);
 
-  /// `program` reads the inputs of `step` and writes its output. `result` is what kResult reads.
+  /// `program` reads the inputs of `step`, and `result` for kResult.
   TileProgram(Binder& binder, const plan::Step& step, const ir::Program& program,
-              const View& result, Walk::Order order);
+              const View& result, const View& output, Walk::Order order);
 
   /// All of the output.
   void operator()(const Frame& frame) const;

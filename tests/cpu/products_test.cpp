@@ -160,6 +160,37 @@ TEST(Conv, UsesWinogradWhereItPays) {
   }
 }
 
+TEST(Conv, FusesASeparableBlock) {
+  for (int seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    test::Random random(seed);
+    const auto pick = [&](std::int64_t least, std::int64_t most) {
+      return random.integer(least, most);
+    };
+    Case c;
+    const std::int64_t narrow = pick(1, 9);
+    const std::int64_t wide = pick(2, seed % 3 == 0 ? 140 : 20);
+    const auto activate = [&](Value* x) {
+      x = c.plus_bias(x);
+      return seed % 4 == 0 ? c.b.apply(Op::kMul, {x, c.b.apply(Op::kSigmoid, {x})})
+                           : c.clamp(x, 0, 6);
+    };
+    const ir::Window pointwise = window_of({1, 1}, {1, 1}, {0, 0}, {0, 0});
+    const ir::Window first = seed % 5 == 0 ? window_of({3, 3}, {2, 1}, {1, 1}, {1, 1}) : pointwise;
+    const std::int64_t size = seed % 2 == 0 ? 3 : pick(1, 5);
+    const ir::Window filter =
+        window_of({size, size}, {pick(1, 3), pick(1, 2)}, {pick(0, size + 1), size / 2},
+                  {size, size / 2}, {pick(1, 2), 1});
+    Value* x = random_image(c, random, {pick(1, 2), pick(9, 30), pick(2, 60)}, narrow);
+    x = activate(c.b.conv(x, c.weight({wide, first.size[0], first.size[1], narrow}), {first}));
+    x = activate(c.b.conv(x, c.weight({wide, size, size, 1}), {filter, wide}));
+    if (seed % 7 != 0)
+      x = c.plus_bias(c.b.conv(x, c.weight({pick(1, 70), 1, 1, wide}), {pointwise}));
+    c.check({x});
+    EXPECT_THAT(c.tactics(), HasSubstr("separable block"));
+  }
+}
+
 TEST(ConvTranspose, MatchesOnRandomWindows) {
   for (int seed = 0; seed < 30; ++seed) {
     SCOPED_TRACE(seed);

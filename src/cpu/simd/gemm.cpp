@@ -21,11 +21,29 @@ constexpr int most_rows(int vectors) {
   return HWY_MIN((kRegisters - 1 - vectors) / vectors, kRegisters == 32 ? 8 : 6);
 }
 
-/// Where the walk over upcoming memory stands, and how far it moves with each row of B.
+/// Walks over upcoming memory, a step for each row of B. It takes two places in turn, because the
+/// processor's own prefetcher then keeps more lines on their way.
 struct Lookahead {
+  HWY_INLINE void advance() {
+    __builtin_prefetch(next, 0, 2);
+    const char* moved = next + step;
+    next = other;
+    other = moved;
+  }
+
   const char* next;
+  const char* other;
   std::int64_t step;
 };
+
+HWY_INLINE void prefetch_to_write(const float* place) {
+#if HWY_ARCH_X86
+  // The builtin gives this only with a flag that Highway does not set.
+  asm("prefetchw %0" : : "m"(*place));
+#else
+  __builtin_prefetch(place, 1);
+#endif
+}
 
 /// A block of C, held in registers.
 template <int kRows, int kVectors>
@@ -68,10 +86,12 @@ class Sums {
     }
   }
 
+  template <bool kToWrite>
   static HWY_INLINE void prefetch(const float* from, std::int64_t stride) {
     INGOT_UNROLL for (int r = 0; r < kRows; ++r) {
       INGOT_UNROLL for (int i = 0; i < kVectors * kLanes; i += kLineFloats) {
-        __builtin_prefetch(from + r * stride + i);
+        kToWrite ? prefetch_to_write(from + r * stride + i)
+                 : __builtin_prefetch(from + r * stride + i, 0, 2);
       }
     }
   }
@@ -103,10 +123,10 @@ HWY_INLINE void multiply_tile(const PanelProduct& p, std::int64_t row, Lookahead
     sums.clear();
   }
   if (p.cold_output) {
-    sums.prefetch(p.c + (p.accumulate ? row + kRows : row) * p.c_stride, p.c_stride);
-    if (finish.residual != nullptr) {
-      sums.prefetch(finish.residual + row * finish.residual_stride, finish.residual_stride);
-    }
+    sums.template prefetch<true>(p.c + (p.accumulate ? row + kRows : row) * p.c_stride, p.c_stride);
+  }
+  if (p.read_next != nullptr) {
+    sums.template prefetch<false>(p.read_next + row * p.read_next_stride, p.read_next_stride);
   }
 
   const float* rows[kRows];
@@ -114,12 +134,17 @@ HWY_INLINE void multiply_tile(const PanelProduct& p, std::int64_t row, Lookahead
     rows[r] = p.a + (p.row_offsets != nullptr ? p.row_offsets[row + r] : (row + r) * p.a_stride);
   }
   const float* b = p.b;
-  for (std::int64_t segment = 0; segment < p.segments; ++segment) {
-    std::int64_t k = p.segment_offsets != nullptr ? p.segment_offsets[segment] : 0;
-    for (const std::int64_t end = k + p.depth; k < end; ++k, b += kVectors * kLanes) {
-      __builtin_prefetch(ahead.next, 0, 2);
-      ahead.next += ahead.step;
-      sums.add_products(rows, k, b);
+  const auto add = [&](std::int64_t k) INGOT_LAMBDA {
+    ahead.advance();
+    sums.add_products(rows, k, b);
+    b += kVectors * kLanes;
+  };
+  const std::int64_t* const end = p.segment_offsets + p.segments;
+  if (p.depth == 1) {
+    for (const std::int64_t* offset = p.segment_offsets; offset != end; ++offset) add(*offset);
+  } else {
+    for (const std::int64_t* offset = p.segment_offsets; offset != end; ++offset) {
+      for (std::int64_t k = *offset, last = k + p.depth; k < last; ++k) add(k);
     }
   }
 
@@ -157,19 +182,20 @@ void multiply(const PanelProduct& product) {
   const std::int64_t height = product.rows / tiles;
   const std::int64_t taller = product.rows % tiles;
 
-  Lookahead ahead{reinterpret_cast<const char*>(product.b), 0};
+  const auto* idle = reinterpret_cast<const char*>(product.b);
+  Lookahead ahead{idle, idle, 0};
   if (product.upcoming.floats > 0 && product.depth > 0) {
     const std::int64_t steps = tiles * product.segments * product.depth;
     const std::int64_t bytes = product.upcoming.floats * std::int64_t{sizeof(float)};
-    ahead = {reinterpret_cast<const char*>(product.upcoming.data),
-             HWY_MIN((bytes + steps - 1) / steps, 64)};
+    const std::int64_t step = HWY_MIN((bytes + steps - 1) / steps, kCacheLine);
+    const auto* start = reinterpret_cast<const char*>(product.upcoming.data);
+    ahead = {start, start + step * (steps / 2), step};
   }
   if (taller > 0) multiply_tiles_of<kVectors>(height + 1, product, 0, taller, ahead);
   multiply_tiles_of<kVectors>(height, product, taller * (height + 1), tiles - taller, ahead);
 }
 
-constexpr GemmKernels kKernels{kLanes, kMostVectors* kLanes, (kMostVectors - 1) * kLanes,
-                               multiply<>};
+constexpr GemmKernels kKernels{kLanes, kMostVectors, multiply<>};
 
 }  // namespace
 }  // namespace ingot::cpu::HWY_NAMESPACE

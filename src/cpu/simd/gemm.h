@@ -4,17 +4,14 @@
 #include <cstdint>
 
 #include "cpu/machine.h"
+#include "cpu/memory.h"
 #include "cpu/simd/finish.h"
 
 namespace ingot::cpu {
 
-/// Memory that the next call will need, fetched a little at a time while this one computes.
-struct Upcoming {
-  const float* data = nullptr;
-  std::int64_t floats = 0;
-};
-
 struct PanelProduct {
+  static constexpr std::int64_t kNoOffset = 0;
+
   std::int64_t rows = 0;
   int columns = 0;
 
@@ -23,7 +20,7 @@ struct PanelProduct {
   std::int64_t a_stride = 0;
   const std::int64_t* row_offsets = nullptr;
   /// A row is `segments` runs of `depth` floats: one run for a matrix, several for a window.
-  const std::int64_t* segment_offsets = nullptr;
+  const std::int64_t* segment_offsets = &kNoOffset;
   std::int64_t segments = 1;
   std::int64_t depth = 0;
 
@@ -34,8 +31,11 @@ struct PanelProduct {
 
   /// Sums start from C, and not from the bias.
   bool accumulate = false;
-  /// C and the residual are unlikely to be in this core's cache.
+  /// C is unlikely to be in this core's cache.
   bool cold_output = false;
+  /// Null, or a matrix of C's size to fetch a tile at a time: the residual, or what follows reads.
+  const float* read_next = nullptr;
+  std::int64_t read_next_stride = 0;
   /// Without a gain.
   Finish finish;
   Upcoming upcoming;
@@ -43,9 +43,8 @@ struct PanelProduct {
 
 struct GemmKernels {
   int lanes;
-  /// A panel has at most `widest` columns, and runs at full speed with at least `narrowest`.
-  int widest;
-  int narrowest;
+  /// In the width of a panel.
+  int most_vectors;
   void (*multiply)(const PanelProduct& product);
 };
 

@@ -108,11 +108,11 @@ class Attention {
   }
 
   void run_queries(const Head& head, std::int64_t begin, std::int64_t end) const {
-    for (std::int64_t panel = 0; packs_ && panel < keys_.count(); ++panel) {
+    for (std::int64_t panel = 0; packs_ && panel < keys_.count; ++panel) {
       pack_panel(target_, keys_, panel, head.k, {0, k_.strides[3], k_.strides[2]},
                  head.scratch(packed_keys_));
     }
-    for (std::int64_t panel = 0; packs_ && panel < values_.count(); ++panel) {
+    for (std::int64_t panel = 0; packs_ && panel < values_.count; ++panel) {
       pack_panel(target_, values_, panel, head.v, {0, v_.strides[2], v_.strides[3]},
                  head.scratch(packed_values_));
     }
@@ -135,14 +135,15 @@ class Attention {
           {head.k, k_.strides[2], scores + r * score_stride_, 1, keys, keys_.depth},
           q.data + r * q.stride);
     }
-    for (std::int64_t panel = 0; packs_ && panel * keys_.width < keys; ++panel) {
+    for (std::int64_t panel = 0; packs_ && panel < keys_.count && keys_.first_column(panel) < keys;
+         ++panel) {
       gemm_kernels(target_).multiply({.rows = rows,
                                       .columns = static_cast<int>(keys_.columns_in(panel)),
                                       .a = q.data,
                                       .a_stride = q.stride,
                                       .depth = keys_.depth,
                                       .b = head.scratch(packed_keys_) + keys_.offset(panel),
-                                      .c = scores + panel * keys_.width,
+                                      .c = scores + keys_.first_column(panel),
                                       .c_stride = score_stride_});
     }
   }
@@ -172,14 +173,14 @@ class Attention {
           {head.v, v_.strides[2], out + r * stride, 0, keys, values_.columns},
           weights + r * score_stride_);
     }
-    for (std::int64_t panel = 0; packs_ && panel < values_.count(); ++panel) {
+    for (std::int64_t panel = 0; packs_ && panel < values_.count; ++panel) {
       gemm_kernels(target_).multiply({.rows = rows,
                                       .columns = static_cast<int>(values_.columns_in(panel)),
                                       .a = weights,
                                       .a_stride = score_stride_,
                                       .depth = keys,
                                       .b = head.scratch(packed_values_) + values_.offset(panel),
-                                      .c = out + panel * values_.width,
+                                      .c = out + values_.first_column(panel),
                                       .c_stride = stride,
                                       .cold_output = true});
     }

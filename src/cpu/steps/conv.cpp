@@ -1,89 +1,122 @@
-// A convolution as a product whose rows are windows, read in place from a padded input.
-#include <optional>
+// A convolution as a product whose rows are windows.
+#include "cpu/steps/conv.h"
+
 #include <utility>
 
-#include "cpu/product.h"
 #include "cpu/steps/steps.h"
 
 namespace ingot::cpu {
 namespace {
 
-Packing describe_weights(const View& weights, std::int64_t groups, Target target, int threads) {
-  const std::int64_t depth = count_of(weights.shape, 1);
-  const std::int64_t columns = weights.shape[0] / groups;
-  Packing packing{Panels(target, depth, columns, threads)};
-  for (std::int64_t group = 0; group < groups; ++group) {
-    packing.matrices.push_back({group * columns * depth, 1, depth});
-  }
-  return packing;
-}
+/// So few channels are read from their planes, since putting them together would cost more.
+constexpr std::int64_t kMostPlanes = 4;
+/// Shorter runs of a window are listed element by element.
+constexpr std::int64_t kShortestSegment = 16;
 
-/// `x` is padded already.
-ProductShape describe_product(const ir::Conv& conv, const View& x, const View& out) {
-  const ir::Window& window = conv.window;
-  const std::size_t axes = window.size.size();
-  const std::int64_t channels = x.shape.back() / conv.groups;
-  Extents pixel_strides = x.strides;
-  Extents tap_strides(axes);
-  for (std::size_t axis = 0; axis < axes; ++axis) {
-    pixel_strides[axis + 1] *= window.strides[axis];
-    tap_strides[axis] = x.strides[axis + 1] * window.dilations[axis];
-  }
-
-  ProductShape shape;
-  shape.set_rows(out.shape, pixel_strides, axes + 1);
-  // Taps that follow one another in memory make one segment.
-  shape.depth = channels;
-  std::size_t apart = axes;
-  while (apart > 0 && (window.size[apart - 1] == 1 || tap_strides[apart - 1] == shape.depth)) {
-    shape.depth *= window.size[--apart];
-  }
-  shape.segment_offsets = offsets_of(window.size, tap_strides, apart);
-  for (std::int64_t group = 0; group < conv.groups; ++group) {
-    shape.matrices.push_back({group * channels, group, 0, group * out.shape.back() / conv.groups});
-  }
-  return shape;
-}
-
-Task bind_conv(const plan::Step& step, const PackedOperand& weights, Binder& binder) {
-  const auto& conv = std::get<ir::Conv>(step.primitive);
-  View x = binder.view(step.inputs[0]);
-  Extents before(x.shape.size());
-  Extents padded = x.shape;
-  for (std::size_t axis = 0; axis < conv.window.size.size(); ++axis) {
-    before[axis + 1] = conv.window.pad_before[axis].evaluate(binder.symbols());
-    padded[axis + 1] += before[axis + 1] + conv.window.pad_after[axis].evaluate(binder.symbols());
-  }
-  std::optional<PaddedCopy> copy;
-  if (padded != x.shape || (x.strides.back() != 1 && x.shape.back() > 1)) {
-    const View source = std::exchange(x, binder.shared(padded));
-    copy.emplace(binder.target(), source, x, before);
-  }
-  Product product(binder, Epilogue(binder, step, Product::kAbsorbs),
-                  describe_product(conv, x, binder.view(step.outputs[0])), weights.bind(binder));
-  return [x, copy = std::move(copy), product = std::move(product)](const Frame& frame) {
-    constexpr float kZero = 0;
-    if (copy) copy->run(frame, &kZero);
-    product.run(frame, frame.data(x));
-  };
+View planar_scratch(Binder& binder, const Extents& shape) {
+  View view = binder.shared(shape);
+  for (std::int64_t& stride : view.strides) stride /= shape.back();
+  view.strides.back() = count_of(shape, 0, shape.size() - 1);
+  return view;
 }
 
 }  // namespace
 
-Kernel compile_conv(const plan::Step& step, Compiler& compiler) {
+bool is_depthwise(const plan::Step& step) {
   const std::int64_t groups = std::get<ir::Conv>(step.primitive).groups;
   const Shape& shape = step.inputs[1].layout.shape;
-  if (groups > 1 && shape.front() == groups && shape.back() == 1) {
-    return compile_depthwise(step, compiler);
+  return groups > 1 && shape.front() == groups && shape.back() == 1;
+}
+
+PackedOperand pack_conv_weights(const plan::Step& step, Compiler& compiler, int sharers) {
+  const std::int64_t groups = std::get<ir::Conv>(step.primitive).groups;
+  return {compiler, step.inputs[1], [=, target = compiler.target()](const View& weights) {
+            const std::int64_t depth = count_of(weights.shape, 1);
+            const std::int64_t columns = weights.shape[0] / groups;
+            Packing packing{Panels(target, depth, columns, groups == 1 ? sharers : 1)};
+            for (std::int64_t group = 0; group < groups; ++group) {
+              packing.matrices.push_back({group * columns * depth, 1, depth});
+            }
+            return packing;
+          }};
+}
+
+PackedOperand pack_depthwise_weights(const plan::Step& step, Compiler& compiler) {
+  return {compiler, step.inputs[1], [target = compiler.target()](const View& weights) {
+            Panels panels(target, count_of(weights.shape, 1), weights.shape[0], 1);
+            panels.count = 1;
+            return Packing{panels, {{0, 1, panels.depth}}};
+          }};
+}
+
+Windows::Windows(Binder& binder, const plan::Step& step) : x_(binder.view(step.inputs[0])) {
+  const ir::Window& window = std::get<ir::Conv>(step.primitive).window;
+  Extents before(x_.shape.size());
+  Extents padded = x_.shape;
+  for (std::size_t axis = 0; axis < window.size.size(); ++axis) {
+    before[axis + 1] = window.pad_before[axis].evaluate(binder.symbols());
+    padded[axis + 1] += before[axis + 1] + window.pad_after[axis].evaluate(binder.symbols());
   }
+  const bool together = x_.strides.back() == 1 || x_.shape.back() <= 1;
+  const bool planar = !together && x_.shape.back() <= kMostPlanes;
+  if (padded == x_.shape && (together || planar)) return;
+  const View source =
+      std::exchange(x_, planar ? planar_scratch(binder, padded) : binder.shared(padded));
+  copy_.emplace(binder.target(), source, x_, before);
+}
+
+const float* Windows::prepare(const Frame& frame) const {
+  constexpr float kZero = 0;
+  if (copy_) copy_->run(frame, &kZero);
+  return frame.data(x_);
+}
+
+ProductShape Windows::shape(const Binder& binder, const plan::Step& step) const {
+  const auto& conv = std::get<ir::Conv>(step.primitive);
+  const Extents out = binder.view(step.outputs[0]).shape;
+  const std::size_t axes = conv.window.size.size();
+  Extents pixel_strides = x_.strides;
+  Extents window = conv.window.size;
+  Extents window_strides;
+  for (std::size_t axis = 0; axis < axes; ++axis) {
+    pixel_strides[axis + 1] *= conv.window.strides[axis];
+    window_strides.push_back(x_.strides[axis + 1] * conv.window.dilations[axis]);
+  }
+  window.push_back(x_.shape.back() / conv.groups);
+  window_strides.push_back(x_.strides.back());
+
+  ProductShape shape;
+  shape.set_rows(out, pixel_strides, axes + 1);
+  // Elements that follow one another in memory make one segment.
+  shape.depth = 1;
+  std::size_t apart = window.size();
+  while (apart > 0 && (window[apart - 1] <= 1 || window_strides[apart - 1] == shape.depth)) {
+    shape.depth *= window[--apart];
+  }
+  if (apart > 0 && shape.depth > 0 && shape.depth < kShortestSegment) {
+    shape.depth = 1;
+    apart = window.size();
+  }
+  shape.segment_offsets = offsets_of(window, window_strides, apart);
+  for (std::int64_t group = 0; group < conv.groups; ++group) {
+    shape.matrices.push_back(
+        {group * window.back() * x_.strides.back(), group, 0, group * out.back() / conv.groups});
+  }
+  return shape;
+}
+
+Kernel compile_conv(const plan::Step& step, Compiler& compiler) {
+  if (is_depthwise(step)) return compile_depthwise(step, compiler);
   if (std::optional<Kernel> winograd = compile_winograd(step, compiler)) return *winograd;
-  const PackedOperand weights(
-      compiler, step.inputs[1],
-      [groups, target = compiler.target(), threads = compiler.threads()](const View& view) {
-        return describe_weights(view, groups, target, threads);
-      });
-  return {"implicit GEMM",
-          [&step, weights](Binder& binder) { return bind_conv(step, weights, binder); }};
+  const int sharers = panel_sharers(compiler, compiler.usual_image(step.outputs[0]));
+  const PackedOperand weights = pack_conv_weights(step, compiler, sharers);
+  return {"implicit GEMM", [&step, weights](Binder& binder) -> Task {
+            Windows windows(binder, step);
+            Product product(binder, Epilogue(binder, step, Product::kAbsorbs),
+                            windows.shape(binder, step), weights.bind(binder));
+            return [windows = std::move(windows), product = std::move(product)](
+                       const Frame& frame) { product.run(frame, windows.prepare(frame)); };
+          }};
 }
 
 }  // namespace ingot::cpu

@@ -15,9 +15,10 @@ Extents distinct_batches(const View& b) {
   return batches;
 }
 
-Packing describe_b(const View& b, Target target, int threads) {
+Packing describe_b(const View& b, Target target, int sharers) {
   const Extents batches = distinct_batches(b);
-  Packing packing{Panels(target, b.shape.end()[-2], b.shape.back(), threads)};
+  Packing packing{
+      Panels(target, b.shape.end()[-2], b.shape.back(), count_of(batches) == 1 ? sharers : 1)};
   for (const std::int64_t offset : offsets_of(batches, b.strides, batches.size())) {
     packing.matrices.push_back({offset, b.strides.end()[-2], b.strides.back()});
   }
@@ -49,9 +50,11 @@ ProductShape describe_product(const View& a, const View& b) {
 }  // namespace
 
 Kernel compile_matmul(const plan::Step& step, Compiler& compiler) {
+  const int sharers = panel_sharers(compiler, compiler.usual_view(step.outputs[0]).shape);
   const PackedOperand b(compiler, step.inputs[1],
-                        [target = compiler.target(), threads = compiler.threads()](
-                            const View& view) { return describe_b(view, target, threads); });
+                        [target = compiler.target(), sharers](const View& view) {
+                          return describe_b(view, target, sharers);
+                        });
   return {b.is_constant() ? "packed GEMM" : "GEMM, packing in each run",
           [&step, b](Binder& binder) -> Task {
             const View a = binder.view(step.inputs[0]);

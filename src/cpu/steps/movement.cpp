@@ -79,7 +79,8 @@ Kernel compile_map(const plan::Step& step) {
             }};
   }
   return {"tiles", [&step](Binder& binder) -> Task {
-            return TileProgram(binder, step, step.program, {}, Walk::Order::kFastest);
+            return TileProgram(binder, step, step.program, {}, binder.view(step.outputs[0]),
+                               Walk::Order::kFastest);
           }};
 }
 

@@ -45,7 +45,7 @@ class Recurrent {
         gate_count_(gates_.shape[3] / hidden_),
         states_(binder.shared({3, directions_, batch_, hidden_})),
         memory_(binder.shared(first_state_.shape)),
-        products_(binder.local_floats(batch_ * gate_count_ * weights_.panels.width)) {
+        products_(binder.local_floats(batch_ * gate_count_ * weights_.panels.width())) {
     if (options_.cell == Cell::kLstm || options_.cell == Cell::kGru) {
       extra_ = binder.view(step.inputs[3]);
     }
@@ -118,14 +118,14 @@ class Recurrent {
     const bool fits = floats * std::int64_t{sizeof(float)} <= core_cache_bytes() * 3 / 4;
     const std::int64_t work = floats / gemm_->lanes * std::max<std::int64_t>(batch_, 2);
     if (!fits || batch_ < 4 * sharers) {
-      const std::int64_t most = std::min(sharers, weights_.panels.count());
+      const std::int64_t most = std::min(sharers, weights_.panels.count);
       unit_parts_ = std::clamp<std::int64_t>(work / kLeastSharedWork, 1, most);
     }
     row_parts_ = std::clamp<std::int64_t>(batch_ / 4, 1, sharers / unit_parts_);
   }
 
   Share share(const Frame& frame, int thread, const float* weights, std::int64_t index) const {
-    const std::int64_t blocks = weights_.panels.count();
+    const std::int64_t blocks = weights_.panels.count;
     const std::int64_t unit_part = index % unit_parts_;
     const std::int64_t row_part = index / unit_parts_ % row_parts_;
     const std::int64_t row = batch_ * row_part / row_parts_;
@@ -161,6 +161,7 @@ class Recurrent {
   /// Odd steps go through the panels backwards, and so start with those that are still cached.
   void run_stage(const Share& share, const Stage& stage, std::int64_t step) const {
     const Panels& panels = weights_.panels;
+    const std::int64_t width = panels.width();
     const std::int64_t count = share.blocks * stage.gates;
     const auto nth = [&](std::int64_t n) { return step % 2 == 0 ? n : count - 1 - n; };
     const auto panel_at = [&](std::int64_t n) {
@@ -171,6 +172,7 @@ class Recurrent {
     const float* in = state(share.frame, &stage == &stages_.front() ? step % 2 : kResetState);
     for (std::int64_t n = 0; n < count; ++n) {
       const std::int64_t block = share.first_block + nth(n) / stage.gates;
+      const std::int64_t gate = nth(n) % stage.gates;
       const bool looks_ahead = share.rows > 8 && n + 1 < count;
       gemm_->multiply(
           {.rows = share.rows,
@@ -179,22 +181,35 @@ class Recurrent {
            .a_stride = hidden_,
            .depth = hidden_,
            .b = panel_at(n),
-           .c = share.frame.data(products_, share.thread) + nth(n) % stage.gates * panels.width,
-           .c_stride = stage.gates * panels.width,
-           .upcoming =
-               looks_ahead ? Upcoming{panel_at(n + 1), hidden_ * panels.width} : Upcoming{}});
+           .c = share.frame.data(products_, share.thread) + gate * width,
+           .c_stride = stage.gates * width,
+           .read_next = gates_at(share, stage, step) + gate * hidden_ + panels.first_column(block),
+           .read_next_stride = directions_ * gate_count_ * hidden_,
+           .upcoming = looks_ahead ? Upcoming{panel_at(n + 1), hidden_ * width} : Upcoming{}});
       if ((n + 1) % stage.gates == 0) finish_block(share, stage, step, block);
     }
+  }
+
+  std::int64_t time_of(const Share& share, std::int64_t step) const {
+    return options_.reverse || share.direction == 1 ? steps_ - 1 - step : step;
+  }
+
+  /// The input's product, at the share's first row and the stage's first gate.
+  const float* gates_at(const Share& share, const Stage& stage, std::int64_t step) const {
+    const std::int64_t row =
+        (time_of(share, step) * batch_ + share.row) * directions_ + share.direction;
+    return share.frame.data(gates_) + (row * gate_count_ + stage.first_gate) * hidden_;
   }
 
   void finish_block(const Share& share, const Stage& stage, std::int64_t step,
                     std::int64_t block) const {
     const Frame& frame = share.frame;
-    const std::int64_t width = weights_.panels.width;
+    const std::int64_t width = weights_.panels.width();
     const std::int64_t units = weights_.panels.columns_in(block);
-    const std::int64_t time = options_.reverse || share.direction == 1 ? steps_ - 1 - step : step;
+    const std::int64_t time = time_of(share, step);
+    const float* gates = gates_at(share, stage, step);
     const bool is_last = &stage == &stages_.back();
-    const std::int64_t unit = block * width;
+    const std::int64_t unit = weights_.panels.first_column(block);
     for (std::int64_t r = 0; r < share.rows; ++r) {
       const std::int64_t row = share.row + r;
       const std::int64_t in_state = (share.direction * batch_ + row) * hidden_ + unit;
@@ -210,8 +225,7 @@ class Recurrent {
       stage.cell({.units = units,
                   .products = frame.data(products_, share.thread) + r * stage.gates * width,
                   .product_stride = width,
-                  .gates = frame.data(gates_) +
-                           (in_sequence * gate_count_ + stage.first_gate) * hidden_ + unit,
+                  .gates = gates + r * directions_ * gate_count_ * hidden_ + unit,
                   .gate_stride = hidden_,
                   .bias = frame.data(extra_) + share.direction * hidden_ + unit,
                   .previous = previous,

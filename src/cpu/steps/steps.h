@@ -11,6 +11,10 @@ bool supports(const ir::Node& node);
 bool accepts(const ir::Node& node, int input, const plan::Layout& layout);
 Kernel compile_step(const plan::Step& step, Compiler& compiler);
 
+/// Nothing unless the steps from `first` are a convolution and a depthwise one that can be fused.
+std::optional<FusedKernel> compile_separable(const plan::Plan& plan, std::size_t first,
+                                             Compiler& compiler);
+
 // These move elements of any type.
 Kernel compile_map(const plan::Step& step);
 Kernel compile_sizes(const plan::Step& step);

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "cpu/epilogue.h"
-#include "cpu/packing.h"
+#include "cpu/steps/conv.h"
 #include "cpu/steps/steps.h"
 
 namespace ingot::cpu {
@@ -152,7 +152,7 @@ Task bind_pool(const plan::Step& step, Binder& binder) {
 Task bind_depthwise(const plan::Step& step, const PackedOperand& packed, Binder& binder) {
   const LineWalker walker(binder, step, std::get<ir::Conv>(step.primitive).window);
   const PackedOperand::Bound weights = packed.bind(binder);
-  const Epilogue epilogue(binder, step, {});
+  const Epilogue epilogue(binder, step, Absorbs{});
   return [=, convolve = window_kernels(binder.target()).convolve](const Frame& frame) {
     walker.run(frame, weights.prepare(frame), weights.panels.stride_of(0),
                [&](WindowLine& line, const Region& region, int thread) {
@@ -171,13 +171,7 @@ Kernel compile_pool(const plan::Step& step) {
 }
 
 Kernel compile_depthwise(const plan::Step& step, Compiler& compiler) {
-  const PackedOperand weights(compiler, step.inputs[1],
-                              [target = compiler.target()](const View& w) {
-                                // One panel of all the channels, with a row for each tap.
-                                Panels panels(target, count_of(w.shape, 1), w.shape[0], 1);
-                                panels.width = round_up(panels.columns, panels.lanes);
-                                return Packing{panels, {{0, 1, panels.depth}}};
-                              });
+  const PackedOperand weights = pack_depthwise_weights(step, compiler);
   return {"depthwise",
           [&step, weights](Binder& binder) { return bind_depthwise(step, weights, binder); }};
 }

@@ -16,15 +16,17 @@ namespace {
 
 constexpr std::int64_t kLeastChannels = 16;
 constexpr std::int64_t kMostPoints = 36;
+/// For one thread, to pay for reading all the weights.
+constexpr std::int64_t kEnoughTiles = 32;
 
 /// Transformed weights: for each panel, a matrix for each point.
 struct Weights {
-  Weights(const Compiler& compiler, const Extents& shape, std::int64_t tile)
+  Weights(const Compiler& compiler, const Extents& shape, std::int64_t tile, int sharers)
       : tile(tile),
         points((tile + 2) * (tile + 2)),
         transforms(tile == 2 ? winograd_kernels(compiler.target()).two
                              : winograd_kernels(compiler.target()).four),
-        panels(compiler.target(), shape[3], shape[0], compiler.threads()) {}
+        panels(compiler.target(), shape[3], shape[0], sharers) {}
 
   std::int64_t offset(std::int64_t panel, std::int64_t point) const {
     return panels.offset(panel) * points + point * panels.depth * panels.stride_of(panel);
@@ -32,13 +34,12 @@ struct Weights {
 
   void pack(Target target, const float* source, float* packed) const {
     const std::int64_t depth = panels.depth;
-    const std::int64_t point_stride = panels.width * depth + 16;
+    const std::int64_t point_stride = panels.width() * depth + 16;
     std::vector<float> transformed(points * point_stride);
-    for (std::int64_t panel = 0; panel < panels.count(); ++panel) {
-      Panels single = panels;
-      single.columns = panels.columns_in(panel);
+    for (std::int64_t panel = 0; panel < panels.count; ++panel) {
+      const Panels single(target, depth, panels.columns_in(panel), 1);
       for (std::int64_t column = 0; column < single.columns; ++column) {
-        transforms.weights(source + (panel * panels.width + column) * 9 * depth, depth,
+        transforms.weights(source + (panels.first_column(panel) + column) * 9 * depth, depth,
                            &transformed[column * depth], point_stride);
       }
       for (std::int64_t point = 0; point < points; ++point) {
@@ -74,9 +75,15 @@ class Winograd {
     const std::int64_t block = divide_up(tiles_, blocks_);
     // An odd number of cache lines spreads the points over the cache's sets.
     input_stride_ = (divide_up(block * weights.panels.depth, 16) | 1) * 16;
-    product_stride_ = (divide_up(block * weights.panels.width, 16) | 1) * 16;
+    product_stride_ = (divide_up(block * weights.panels.width(), 16) | 1) * 16;
     inputs_ = binder.local_floats(weights.points * input_stride_);
     products_ = binder.local_floats(weights.points * product_stride_);
+    for (int thread = 0; thread < binder.threads(); ++thread) {
+      const std::int64_t group =
+          ThreadPool::share_start(groups_ * blocks_, thread, binder.threads()) / blocks_;
+      binder.reads_first({weights.data + weights.offset(weights.panels.count * group / groups_, 0),
+                          weights.panels.depth * weights.panels.width()});
+    }
   }
 
   void operator()(const Frame& frame) const {
@@ -85,10 +92,11 @@ class Winograd {
       const std::int64_t group = index / blocks_;
       const std::int64_t first = tiles_ * (index % blocks_) / blocks_;
       const std::int64_t count = tiles_ * (index % blocks_ + 1) / blocks_ - first;
-      const std::int64_t panels = weights_.panels.count();
+      const std::int64_t panels = weights_.panels.count;
       transform_inputs(frame, thread, first, count);
       for (auto panel = panels * group / groups_; panel < panels * (group + 1) / groups_; ++panel) {
-        multiply(frame, thread, count, panel);
+        const bool is_last = panel + 1 == panels * (group + 1) / groups_;
+        multiply(frame, thread, count, panel, is_last);
         transform_outputs(frame, thread, first, count, panel);
       }
     });
@@ -105,16 +113,15 @@ class Winograd {
             tile % across_ * weights_.tile};
   }
 
-  /// Threads share the tiles if each gets enough to pay for reading all the weights. If not, they
+  /// Threads share the tiles if each gets enough. If not, they
   /// share the panels, and each transforms the same tiles.
   void share_out(int threads) {
-    constexpr std::int64_t kEnoughTiles = 32;
     const Panels& panels = weights_.panels;
     const std::int64_t cache = core_cache_bytes() / std::int64_t{sizeof(float)};
     const bool weights_stay = weights_.points * panels.floats() <= cache / 2;
-    groups_ = std::min(panels.count(), divide_up(threads * kEnoughTiles, tiles_));
+    groups_ = std::min(panels.count, divide_up(threads * kEnoughTiles, tiles_));
     groups_ = weights_stay && tiles_ >= 6 * threads ? 1 : std::min<std::int64_t>(groups_, threads);
-    const std::int64_t fitting = cache / 3 / (weights_.points * (panels.depth + panels.width));
+    const std::int64_t fitting = cache / 3 / (weights_.points * (panels.depth + panels.width()));
     const std::int64_t block =
         weights_stay ? std::max<std::int64_t>(fitting, 12) : std::max(fitting, 2 * kEnoughTiles);
     blocks_ = std::min(round_up(divide_up(tiles_, block), divide_up(threads, groups_)), tiles_);
@@ -140,7 +147,8 @@ class Winograd {
     }
   }
 
-  void multiply(const Frame& frame, int thread, std::int64_t count, std::int64_t panel) const {
+  void multiply(const Frame& frame, int thread, std::int64_t count, std::int64_t panel,
+                bool is_last) const {
     const Panels& panels = weights_.panels;
     const std::int64_t floats = panels.depth * panels.stride_of(panel);
     for (std::int64_t point = 0; point < weights_.points; ++point) {
@@ -152,8 +160,10 @@ class Winograd {
                        .depth = panels.depth,
                        .b = b,
                        .c = frame.data(products_, thread) + point * product_stride_,
-                       .c_stride = panels.width,
-                       .upcoming = {b + floats, floats}});
+                       .c_stride = panels.width(),
+                       .upcoming = is_last && point + 1 == weights_.points
+                                       ? frame.next_reads(thread)
+                                       : Upcoming{b + floats, floats}});
     }
   }
 
@@ -161,12 +171,12 @@ class Winograd {
                          std::int64_t panel) const {
     const Panels& panels = weights_.panels;
     const std::int64_t width = out_shape_[2];
-    Region run{.column = panel * panels.width, .columns = panels.columns_in(panel)};
+    Region run{.column = panels.first_column(panel), .columns = panels.columns_in(panel)};
     for (std::int64_t tile = 0; tile < count; ++tile) {
       const Place place = place_of(first + tile);
       const std::int64_t pixel = (place.image * out_shape_[1] + place.y) * width + place.x;
       const WinogradOutput output{
-          .points = frame.data(products_, thread) + tile * panels.width,
+          .points = frame.data(products_, thread) + tile * panels.width(),
           .point_stride = product_stride_,
           .channels = run.columns,
           .out = epilogue_.result(frame) + pixel * panels.columns + run.column,
@@ -245,7 +255,8 @@ std::optional<Kernel> compile_winograd(const plan::Step& step, Compiler& compile
   const std::int64_t tile = best_tile(out, shape[3], gemm_kernels(compiler.target()).lanes);
   if (tile == 0) return std::nullopt;
 
-  Weights weights(compiler, shape, tile);
+  const bool few_tiles = count_of(out, 0, 3) < tile * tile * kEnoughTiles * compiler.threads();
+  Weights weights(compiler, shape, tile, few_tiles ? compiler.threads() : 1);
   weights.data = compiler.pack(step.inputs[1], weights.points * weights.panels.floats(),
                                [weights, target = compiler.target()](const float* from, float* to) {
                                  weights.pack(target, from, to);
