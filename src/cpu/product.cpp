@@ -144,9 +144,17 @@ Upcoming Product::upcoming(const Frame& frame, const float* a, const float* b, c
   const Piece& next = pieces_[index + 1];
   if (!b_stays_ || next.row == 0 || (piece.is_early && next.row == piece.row))
     return panel_of(b, pass, next);
-  if (shape_.a_stride != pass.depth) return {};
-  const std::int64_t share = piece.rows * pass.depth / b_.panels.count;
-  return {a + (piece.row + piece.rows) * pass.depth + piece.panel * share, share};
+  const std::int64_t end = piece.row + piece.rows;
+  if (end == shape_.rows || shape_.matrices.size() > 1) return {};
+  const auto start_of = [&](std::int64_t row) {
+    return shape_.row_offsets.empty() ? row * shape_.a_stride : shape_.row_offsets[row];
+  };
+  const std::int64_t span = start_of(std::min(end + piece.rows, shape_.rows - 1)) - start_of(end);
+  if (span > piece.rows * pass.segments * pass.depth) return {};
+  // The earlier segments of a window were the later ones of the windows above it.
+  const std::int64_t last = shape_.segment_offsets[pass.first_segment + pass.segments - 1];
+  const std::int64_t share = span / b_.panels.count;
+  return {a + start_of(end) + last + piece.panel * share, share};
 }
 
 /// `product` comes with the rows of A and what is upcoming.

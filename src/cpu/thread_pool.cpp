@@ -1,5 +1,6 @@
 #include "cpu/thread_pool.h"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -38,6 +39,18 @@ bool spin_then_yield(const Condition& done) {
   return false;
 }
 
+/// The system may wake a worker on its caller's processor, and leave both there for a long time.
+void move_off(int processor, int threads) {
+  cpu_set_t allowed;
+  if (processor < 0 || sched_getcpu() != processor ||
+      sched_getaffinity(0, sizeof(allowed), &allowed) != 0 || CPU_COUNT(&allowed) < threads)
+    return;
+  cpu_set_t others = allowed;
+  CPU_CLR(processor, &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0)
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+}
+
 }  // namespace
 
 ThreadPool::ThreadPool(int size)
@@ -48,7 +61,10 @@ ThreadPool::ThreadPool(int size)
   try {
     for (int thread = 1; thread < size; ++thread) {
       workers_->emplace_back([this, thread] {
-        while (wait_for_work(thread)) work(thread);
+        while (wait_for_work(thread)) {
+          move_off(callers_processor_.load(std::memory_order_relaxed), size_);
+          work(thread);
+        }
       });
     }
   } catch (const std::system_error& error) {
@@ -88,6 +104,7 @@ void ThreadPool::dispatch(std::int64_t count, const void* closure, Call call) {
   }
   closure_ = closure;
   call_ = call;
+  callers_processor_.store(sched_getcpu(), std::memory_order_relaxed);
   unfinished_.store(count, std::memory_order_relaxed);
   const auto boundary = [&](int thread) -> std::uint64_t {
     return share_start(count, thread, size_);

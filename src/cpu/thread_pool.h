@@ -88,6 +88,7 @@ class ThreadPool {
   Call call_ = nullptr;
   std::atomic<std::int64_t> unfinished_{0};
   std::atomic<bool> failed_{false};
+  std::atomic<int> callers_processor_{-1};
 
   alignas(128) std::atomic<bool> taken_{false};
   std::atomic<int> visitors_{0};
