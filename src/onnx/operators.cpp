@@ -11,7 +11,8 @@ std::vector<Family> families() {
   return {elementwise_operators(),   activation_operators(), creation_operators(),
           shape_operators(),         indexing_operators(),   reduction_operators(),
           normalization_operators(), product_operators(),    convolution_operators(),
-          resampling_operators(),    recurrent_operators(),  control_flow_operators()};
+          resampling_operators(),    recurrent_operators(),  control_flow_operators(),
+          quantization_operators()};
 }
 
 }  // namespace

@@ -36,6 +36,7 @@ Family elementwise_operators();
 Family indexing_operators();
 Family normalization_operators();
 Family product_operators();
+Family quantization_operators();
 Family recurrent_operators();
 Family reduction_operators();
 Family resampling_operators();

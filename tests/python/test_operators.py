@@ -19,7 +19,7 @@ from onnx.backend.test.loader import load_model_tests
 
 import ingot
 
-OPERATORS = [operator.name for operator in ingot.supported_operators()]
+OPERATORS = [each.name for each in ingot.supported_operators() if not each.domain]
 MANUAL = Path(__file__).parents[2] / "docs" / "operators.md"
 TABLES_START = "<!-- The rest is written by tests/python/test_operators.py. -->\n"
 TWO_ULPS = {"float16": 2**-9, "bfloat16": 2**-6}
@@ -138,11 +138,15 @@ def test_expanded_node_tests_pass(cases):
     check_all(cases["expanded"], "cpu")
 
 
+def full_name(operator):
+    return f"{operator.domain}.{operator.name}".lstrip(".")
+
+
 def manual():
     lines = []
     for family, group in itertools.groupby(ingot.supported_operators(), lambda each: each.family):
         lines += ["", f"## {family}", "", "| operator | from opset | limits |", "|---|---|---|"]
-        lines += [f"| {each.name} | {each.first_opset} | {each.limits} |" for each in group]
+        lines += [f"| {full_name(each)} | {each.first_opset} | {each.limits} |" for each in group]
     return MANUAL.read_text().partition(TABLES_START)[0] + TABLES_START + "\n".join(lines) + "\n"
 
 
