@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/fail.h"
+#include "command_line.h"
 #include "ingot/arrays.h"
 
 namespace ingot::cli {
@@ -14,10 +15,140 @@ bool names_engine(const std::string& path) {
   return is_engine_file(path) || path.ends_with(".ingot");
 }
 
+void check_keeps_model(const Arguments& arguments) {
+  std::error_code absent;
+  if (std::filesystem::equivalent(arguments.source, arguments.output_path, absent)) {
+    fail(ErrorCode::kInvalidValue, "the output '{}' would replace the model; choose another name",
+         arguments.output_path);
+  }
+}
+
+Report run_command(const Arguments& arguments) {
+  check_keeps_model(arguments);
+  const NamedTensors inputs = read_inputs(arguments);
+  Report report = open(arguments);
+  report.outputs = report.engine.run(inputs).named();
+  if (!arguments.output_path.empty()) {
+    write_npz(arguments.output_path, *report.outputs);
+    report.written = arguments.output_path;
+  }
+  return report;
+}
+
+Report build_command(const Arguments& arguments) {
+  if (!names_engine(arguments.source)) {
+    check_keeps_model(arguments);
+  } else if (!arguments.options.shapes.empty()) {
+    fail(ErrorCode::kInvalidValue,
+         "'{}' is an engine file, which keeps its shapes; --shape needs the ONNX model",
+         arguments.source);
+  }
+  Report report = open(arguments);
+  report.engine.save(arguments.output_path);
+  report.written = arguments.output_path;
+  return report;
+}
+
+Report bench_command(const Arguments& arguments) {
+  const NamedTensors given = read_inputs(arguments);
+  Arguments tuned = arguments;
+  for (const NamedTensor& input : given) {
+    const std::vector<std::int64_t> shape = input.tensor.shape();
+    if (arguments.options.shapes.empty()) tuned.options.shapes[input.name] = {shape, shape, shape};
+  }
+  Report report = open(tuned);
+  report.inputs_generated = given.empty();
+  report.inputs = given.empty() ? report.engine.example_inputs(arguments.options.shapes) : given;
+  report.benchmark = benchmark(report.engine, *report.inputs, arguments.benchmark);
+  return report;
+}
+
+Report inspect_command(const Arguments& arguments) {
+  Report report = open(arguments);
+  report.describe = true;
+  return report;
+}
+
+constexpr const char* kRunExamples =
+    R"(  ingot run model.onnx --input images=cat.npy
+  ingot run bert.ingot --inputs tokens.npz -o outputs.npz --device cuda)";
+constexpr const char* kBuildExamples =
+    R"(  ingot build model.onnx -o model.ingot --precision fp16
+  ingot build bert.onnx -o bert.ingot --shape ids=1x1:8x128:64x512
+  ingot build model.ingot -o model.ingot --device cuda    (adds this GPU's tuning))";
+constexpr const char* kBenchExamples =
+    R"(  ingot bench model.onnx --profile
+  ingot bench bert.ingot --shape ids=8x128 --json
+  ingot bench bert.ingot --inputs tokens.npz --device cpu --threads 4)";
+constexpr const char* kInspectExamples =
+    R"(  ingot inspect model.onnx --precision fp16
+  ingot inspect model.ingot --json)";
+
+/// A subcommand on a model. `add_options` gives it options beside the common ones.
+Subcommand on_model(Subcommand subcommand, Report (*command)(const Arguments&),
+                    void (*add_options)(std::vector<Option>&, Arguments&)) {
+  const auto arguments = std::make_shared<Arguments>();
+  subcommand.options = model_options(*arguments);
+  add_options(subcommand.options, *arguments);
+  subcommand.execute = [arguments, command](bool json) {
+    const Report report = command(*arguments);
+    return Result{json ? to_json(report) : to_text(report)};
+  };
+  return subcommand;
+}
+
+void add_run_options(std::vector<Option>& options, Arguments& arguments) {
+  add_input_options(options, arguments);
+  options.push_back(text_option("-o,--output", "FILE.npz", "Save the outputs instead of printing",
+                                arguments.output_path));
+}
+
+Option engine_output_option(Arguments& arguments) {
+  return required(
+      text_option("-o,--output", "FILE.ingot", "The engine file to write", arguments.output_path));
+}
+
+void add_build_options(std::vector<Option>& options, Arguments& arguments) {
+  options.push_back(shape_option(arguments));
+  options.push_back(engine_output_option(arguments));
+}
+
+void add_bench_options(std::vector<Option>& options, Arguments& arguments) {
+  add_input_options(options, arguments);
+  options.push_back(shape_option(arguments));
+  options.push_back(flag("--profile", "Time each step too", arguments.benchmark.profile));
+  options.push_back({"--seconds", "S", "How long to measure (default 1)", [&](const auto& text) {
+                       arguments.benchmark.seconds = parse_number(text, 0, 600);
+                     }});
+}
+
+void add_inspect_options(std::vector<Option>& options, Arguments& arguments) {
+  options.push_back(shape_option(arguments));
+}
+
+const Registration kRun([] {
+  return on_model({"run", "Run a model once", kRunExamples}, run_command, add_run_options);
+});
+const Registration kBuild([] {
+  return on_model({"build", "Write an engine file", kBuildExamples}, build_command,
+                  add_build_options);
+});
+const Registration kBench([] {
+  return on_model({"bench", "Time a model, on generated inputs unless given some", kBenchExamples},
+                  bench_command, add_bench_options);
+});
+const Registration kInspect([] {
+  return on_model({"inspect", "Show the inputs, outputs and compiled steps", kInspectExamples},
+                  inspect_command, add_inspect_options);
+});
+
+}  // namespace
+
 Report open(const Arguments& arguments) {
   const auto began = std::chrono::steady_clock::now();
   const bool loaded = names_engine(arguments.source);
-  const BuildOptions options{arguments.precision.value_or(Precision::kFp32), arguments.shapes};
+  BuildOptions options = arguments.options;
+  options.precision = arguments.precision.value_or(options.precision);
   Report report{.engine = loaded ? load(arguments.source, arguments.runtime)
                                  : build(arguments.source, options, arguments.runtime),
                 .loaded = loaded};
@@ -39,62 +170,6 @@ NamedTensors read_inputs(const Arguments& arguments) {
   if (!arguments.input_archive.empty()) inputs = read_npz(arguments.input_archive);
   for (const auto& [name, path] : arguments.input_files) inputs.push_back({name, read_npy(path)});
   return inputs;
-}
-
-void check_keeps_model(const Arguments& arguments) {
-  std::error_code absent;
-  if (std::filesystem::equivalent(arguments.source, arguments.output_path, absent)) {
-    fail(ErrorCode::kInvalidValue, "the output '{}' would replace the model; choose another name",
-         arguments.output_path);
-  }
-}
-
-}  // namespace
-
-Report run_command(const Arguments& arguments) {
-  check_keeps_model(arguments);
-  const NamedTensors inputs = read_inputs(arguments);
-  Report report = open(arguments);
-  report.outputs = report.engine.run(inputs).named();
-  if (!arguments.output_path.empty()) {
-    write_npz(arguments.output_path, *report.outputs);
-    report.written = arguments.output_path;
-  }
-  return report;
-}
-
-Report build_command(const Arguments& arguments) {
-  if (!names_engine(arguments.source)) {
-    check_keeps_model(arguments);
-  } else if (!arguments.shapes.empty()) {
-    fail(ErrorCode::kInvalidValue,
-         "'{}' is an engine file, which keeps its shapes; --shape needs the ONNX model",
-         arguments.source);
-  }
-  Report report = open(arguments);
-  report.engine.save(arguments.output_path);
-  report.written = arguments.output_path;
-  return report;
-}
-
-Report bench_command(const Arguments& arguments) {
-  const NamedTensors given = read_inputs(arguments);
-  Arguments tuned = arguments;
-  for (const NamedTensor& input : given) {
-    const std::vector<std::int64_t> shape = input.tensor.shape();
-    if (arguments.shapes.empty()) tuned.shapes[input.name] = {shape, shape, shape};
-  }
-  Report report = open(tuned);
-  report.inputs_generated = given.empty();
-  report.inputs = given.empty() ? report.engine.example_inputs(arguments.shapes) : given;
-  report.benchmark = benchmark(report.engine, *report.inputs, arguments.benchmark);
-  return report;
-}
-
-Report inspect_command(const Arguments& arguments) {
-  Report report = open(arguments);
-  report.describe = true;
-  return report;
 }
 
 }  // namespace ingot::cli

@@ -15,8 +15,9 @@ struct Arguments {
   /// An ONNX model or an engine file.
   std::string source;
   RuntimeOptions runtime;
+  BuildOptions options;
+  /// In place of the options' own, since an engine file must agree only if one was asked for.
   std::optional<Precision> precision;
-  ShapeHints shapes;
   /// Input names with their npy files.
   std::vector<std::pair<std::string, std::string>> input_files;
   std::string input_archive;
@@ -40,10 +41,9 @@ struct Report {
   std::optional<std::string> written;
 };
 
-Report run_command(const Arguments& arguments);
-Report build_command(const Arguments& arguments);
-Report bench_command(const Arguments& arguments);
-Report inspect_command(const Arguments& arguments);
+/// Builds the model or loads the engine.
+Report open(const Arguments& arguments);
+NamedTensors read_inputs(const Arguments& arguments);
 
 std::string to_text(const Report& report);
 std::string to_json(const Report& report);

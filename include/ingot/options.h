@@ -36,6 +36,10 @@ using ShapeHints = std::map<std::string, ShapeHint>;
 struct BuildOptions {
   Precision precision = Precision::kFp32;
   ShapeHints shapes;
+  /// Lets `Engine::refit` replace the weights.
+  bool refittable = false;
+  /// The TensorRT API line that the engine is held to: 8, 10 or 11.
+  std::optional<int> line;
 };
 
 /// Reads "NAME=8x128", or with the least and the most, "NAME=1x1:8x128:64x512".

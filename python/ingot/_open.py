@@ -20,6 +20,8 @@ def build(
     device: str = "auto",
     precision: str = "fp32",
     shapes: Mapping[str, Shape | Sequence[Shape]] | None = None,
+    refittable: bool = False,
+    line: int | None = None,
     threads: int = 0,
     concurrent_runs: int = 8,
 ) -> Engine:
@@ -30,16 +32,18 @@ def build(
         precision: how float32 layers are computed: "fp32", "tf32", "fp16" or "bf16".
         shapes: by input name, its usual shape, or its least, usual and most. They only guide
             tuning: any valid shape runs.
+        refittable: lets `Engine.refit` replace the weights.
+        line: the TensorRT API line that the engine is held to: 8, 10 or 11.
         threads: CPU threads; 0 for as many as the process may use.
         concurrent_runs: how many calls of `Engine.run` may be under way at once.
     """
-    settings = (precision, shapes or {}, device, threads, concurrent_runs)
+    keywords = dict(locals())
     if isinstance(model, str | os.PathLike):
-        return _native.build_file(model, *settings)
+        return _native.build_file(model, keywords)
     if isinstance(model, bytes | bytearray | memoryview):
-        return _native.build_bytes(bytes(model), *settings)
+        return _native.build_bytes(bytes(model), keywords)
     if hasattr(model, "SerializeToString"):
-        return _native.build_bytes(model.SerializeToString(), *settings)
+        return _native.build_bytes(model.SerializeToString(), keywords)
     raise TypeError(f"the model is a {type(model).__name__}; expected a path, bytes or ModelProto")
 
 
@@ -51,4 +55,4 @@ def load(
     concurrent_runs: int = 8,
 ) -> Engine:
     """Opens an engine file, whichever device it was built on. The options are as for `build`."""
-    return _native.load(path, device, threads, concurrent_runs)
+    return _native.load(path, dict(locals()))

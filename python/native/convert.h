@@ -45,10 +45,14 @@ std::string to_path(nb::handle path);
 /// From a mapping of names to arrays.
 NamedTensors to_tensors(nb::handle mapping, Role role, Stream stream);
 ShapeHints to_hints(nb::handle mapping);
+/// From the keywords of `ingot.build` or `ingot.load`.
+BuildOptions to_build_options(const nb::dict& keywords);
+RuntimeOptions to_runtime_options(const nb::dict& keywords);
 
 nb::tuple to_python(const std::vector<TensorSpec>& specs);
 nb::tuple to_python(const std::vector<Step>& steps);
 nb::tuple to_python(const std::vector<SupportedOperator>& operators);
+nb::object to_python(const DiagnosticSnapshot& snapshot);
 void raise_in_python(const Error& error);
 
 template <class Items, class Convert>

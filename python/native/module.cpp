@@ -1,49 +1,15 @@
 // The classes and functions of ingot._native. Each releases the GIL while Ingot works.
+#include "module.h"
+
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
 #include "base/fail.h"
-#include "convert.h"
 
 namespace ingot::python {
 namespace {
 
 using namespace nb::literals;
-
-template <class Work>
-auto without_gil(Work work) {
-  const nb::gil_scoped_release unlocked;
-  return work();
-}
-
-/// An Engine or a Context, with the keys of its results made once.
-template <class Handle>
-struct Runner {
-  Handle handle;
-  nb::tuple output_names;
-
-  template <class Convert>
-  nb::dict by_name(const Outputs& outputs, Convert convert) const {
-    nb::dict results;
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      results[output_names[i]] = convert(outputs.at(i));
-    }
-    return results;
-  }
-
-  nb::dict run(nb::handle inputs) const {
-    const NamedTensors tensors = to_tensors(inputs, Role::kInput, 0);
-    return by_name(without_gil([&] { return handle.run(tensors); }), to_numpy);
-  }
-};
-using PyEngine = Runner<Engine>;
-using PyContext = Runner<Context>;
-
-template <class Open>
-PyEngine open_engine(Open open) {
-  const Engine engine = without_gil(open);
-  return {engine, tuple_of(engine.outputs(), [](const auto& spec) { return to_str(spec.name); })};
-}
 
 nb::dict enqueue(const PyContext& self, nb::handle inputs, std::optional<Stream> given_stream,
                  nb::handle outputs) {
@@ -88,9 +54,10 @@ void bind_tensor(nb::module_& module) {
       });
 }
 
-void bind_context(nb::module_& module) {
-  nb::class_<PyContext>(module, "Context",
-                        "Scratch memory and an ordered queue of work, for one thread at a time.")
+nb::class_<PyContext> bind_context(nb::module_& module) {
+  return nb::class_<PyContext>(
+             module, "Context",
+             "Scratch memory and an ordered queue of work, for one thread at a time.")
       .def("run", &PyContext::run, "inputs"_a, "As `Engine.run`.")
       .def("enqueue", enqueue, "inputs"_a, "stream"_a = nb::none(), "outputs"_a = nb::none(),
            "Starts a run on a CUDA stream, given by its handle, and returns its results without "
@@ -123,10 +90,11 @@ nb::dict example_inputs(const PyEngine& self, nb::handle shapes) {
   return arrays;
 }
 
-void bind_engine(nb::module_& module) {
+nb::class_<PyEngine> bind_engine(nb::module_& module) {
   using Self = const PyEngine&;
   const auto precision = [](Self self) { return name_of(self.handle.build_options().precision); };
-  nb::class_<PyEngine>(module, "Engine", "A compiled model on a device. Safe from any thread.")
+  return nb::class_<PyEngine>(module, "Engine",
+                              "A compiled model on a device. Safe from any thread.")
       .def_prop_ro("inputs", [](Self self) { return to_python(self.handle.inputs()); })
       .def_prop_ro("optional_inputs",
                    [](Self self) { return to_python(self.handle.optional_inputs()); })
@@ -135,6 +103,7 @@ void bind_engine(nb::module_& module) {
       .def_prop_ro("device", [](Self self) { return name_of(self.handle.device()); })
       .def_prop_ro("device_description", [](Self self) { return self.handle.device_description(); })
       .def_prop_ro("precision", precision)
+      .def_prop_ro("line", [](Self self) { return self.handle.build_options().line; })
       .def_prop_ro("steps", [](Self self) { return to_python(self.handle.steps()); })
       .def("run", &PyEngine::run, "inputs"_a,
            "Takes arrays by name, and returns new NumPy arrays by name, in the model's order.")
@@ -158,26 +127,16 @@ void bind_engine(nb::module_& module) {
       });
 }
 
-template <class Source>
-PyEngine build_engine(const Source& source, const std::string& precision, nb::handle shapes,
-                      const RuntimeOptions& runtime) {
-  const BuildOptions options{parse_precision(precision), to_hints(shapes)};
-  return open_engine([&] { return build(source, options, runtime); });
-}
-
 void bind_functions(nb::module_& module) {
-  using Text = const std::string&;
-  module.def("build_file", [](nb::handle path, Text precision, nb::handle shapes, Text device,
-                              int threads, int runs) {
-    return build_engine(to_path(path), precision, shapes, {device, threads, runs});
+  module.def("build_file", [](nb::handle path, const nb::dict& keywords) {
+    return build_engine(to_path(path), keywords);
   });
-  module.def("build_bytes", [](const nb::bytes& model, Text precision, nb::handle shapes,
-                               Text device, int threads, int runs) {
-    return build_engine(std::as_bytes(std::span(model.c_str(), model.size())), precision, shapes,
-                        {device, threads, runs});
+  module.def("build_bytes", [](const nb::bytes& model, const nb::dict& keywords) {
+    return build_engine(std::as_bytes(std::span(model.c_str(), model.size())), keywords);
   });
-  module.def("load", [](nb::handle path, Text device, int threads, int runs) {
-    return open_engine([&, file = to_path(path)] { return load(file, {device, threads, runs}); });
+  module.def("load", [](nb::handle path, const nb::dict& keywords) {
+    const RuntimeOptions runtime = to_runtime_options(keywords);
+    return open_engine([&, file = to_path(path)] { return load(file, runtime); });
   });
   module.def("gpu_unavailable_reason", gpu_unavailable_reason, "index"_a = 0,
              nb::call_guard<nb::gil_scoped_release>(),
@@ -204,7 +163,7 @@ NB_MODULE(_native, module) {
   });
   module.attr("__version__") = ingot::version();
   python::bind_tensor(module);
-  python::bind_context(module);
-  python::bind_engine(module);
   python::bind_functions(module);
+  python::Bindings bindings{module, python::bind_engine(module), python::bind_context(module)};
+  for (const python::Extension::Bind bind : python::Extension::all()) bind(bindings);
 }

@@ -1,4 +1,5 @@
 // Arguments, and the plain values of ingot/_values.py.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -51,6 +52,17 @@ ShapeHint to_hint(const std::string& name, nb::handle value) {
        nb::repr(value).c_str());
 }
 
+template <class T>
+T keyword(const nb::dict& keywords, const char* name, const char* expected) {
+  const nb::object given = keywords[name];
+  T value{};
+  if (!nb::try_cast(given, value)) {
+    fail(ErrorCode::kInvalidValue, "{} is {}; expected {}", name, nb::repr(given).c_str(),
+         expected);
+  }
+  return value;
+}
+
 nb::object to_python(const Diagnostic& diagnostic) {
   return value_type("Diagnostic")(
       diagnostic.index, name_of(diagnostic.code), to_str(diagnostic.description), diagnostic.node,
@@ -94,6 +106,23 @@ ShapeHints to_hints(nb::handle mapping) {
   return hints;
 }
 
+BuildOptions to_build_options(const nb::dict& keywords) {
+  return {
+      .precision = parse_precision(keyword<std::string>(keywords, "precision", "a name")),
+      .shapes = to_hints(keywords["shapes"]),
+      .refittable = keyword<bool>(keywords, "refittable", "True or False"),
+      .line = keyword<std::optional<int>>(keywords, "line", "8, 10, 11 or None"),
+  };
+}
+
+RuntimeOptions to_runtime_options(const nb::dict& keywords) {
+  return {
+      .device = keyword<std::string>(keywords, "device", "auto, cpu, cuda or cuda:N"),
+      .threads = keyword<int>(keywords, "threads", "a count"),
+      .concurrent_runs = keyword<int>(keywords, "concurrent_runs", "a count"),
+  };
+}
+
 nb::tuple to_python(const std::vector<TensorSpec>& specs) {
   const nb::object make = value_type("TensorSpec");
   const auto axis = [](const Axis& a) -> nb::object {
@@ -123,14 +152,16 @@ nb::tuple to_python(const std::vector<SupportedOperator>& operators) {
   });
 }
 
+nb::object to_python(const DiagnosticSnapshot& snapshot) {
+  const auto convert = [](const Diagnostic& diagnostic) { return to_python(diagnostic); };
+  return value_type("DiagnosticSnapshot")(snapshot.line, snapshot.error_count,
+                                          tuple_of(snapshot.diagnostics, convert),
+                                          to_str(snapshot.summary));
+}
+
 void raise_in_python(const Error& error) {
-  const DiagnosticSnapshot snapshot = error.snapshot();
   const nb::object type = value_type("Error");
-  const nb::object raised = type(value_type("DiagnosticSnapshot")(
-      snapshot.line ? nb::cast(*snapshot.line) : nb::none(), snapshot.error_count,
-      tuple_of(snapshot.diagnostics, [](const Diagnostic& d) { return to_python(d); }),
-      to_str(snapshot.summary)));
-  PyErr_SetObject(type.ptr(), raised.ptr());
+  PyErr_SetObject(type.ptr(), type(to_python(error.snapshot())).ptr());
 }
 
 }  // namespace ingot::python

@@ -23,7 +23,7 @@ constexpr std::int64_t kLeastSeparateElements = 64;
 constexpr const char* kWeightLocation = "section";
 
 // Protobuf field numbers. They are part of the format: never reuse one.
-enum OptionsField : std::uint8_t { kPrecision = 1, kShapeHint = 2 };
+enum OptionsField : std::uint8_t { kPrecision = 1, kShapeHint = 2, kRefittable = 3, kLine = 4 };
 enum HintField : std::uint8_t { kInputName = 1, kLeast = 2, kUsual = 3, kMost = 4 };
 enum TuningField : std::uint8_t { kChoice = 1 };
 enum ChoiceField : std::uint8_t { kProblem = 1, kTacticName = 2, kSettings = 3 };
@@ -59,6 +59,11 @@ std::vector<std::int64_t> decode_integers(protozero::data_view packed) {
   return values;
 }
 
+std::int64_t decode_integer(protozero::data_view packed) {
+  const std::vector<std::int64_t> values = decode_integers(packed);
+  return values.empty() ? 0 : values.back();
+}
+
 std::string encode(const BuildOptions& options) {
   std::string bytes;
   protozero::pbf_writer writer(bytes);
@@ -70,6 +75,8 @@ std::string encode(const BuildOptions& options) {
     add_integers(entry, kUsual, hint.usual);
     add_integers(entry, kMost, hint.most);
   }
+  if (options.refittable) add_integers(writer, kRefittable, {1});
+  if (options.line) add_integers(writer, kLine, {*options.line});
   return bytes;
 }
 
@@ -89,6 +96,8 @@ BuildOptions decode_options(const std::string& bytes) {
   for_each_field(bytes, [&](auto field, protozero::data_view value) {
     if (field == kPrecision) options.precision = parse_precision(value.to_string());
     if (field == kShapeHint) options.shapes.insert(decode_hint(value));
+    if (field == kRefittable) options.refittable = decode_integer(value) != 0;
+    if (field == kLine) options.line = static_cast<int>(decode_integer(value));
   });
   return options;
 }

@@ -1,0 +1,68 @@
+// What the files that make up ingot._native share.
+#pragma once
+
+#include "convert.h"
+
+namespace ingot::python {
+
+template <class Work>
+auto without_gil(Work work) {
+  const nb::gil_scoped_release unlocked;
+  return work();
+}
+
+/// An Engine or a Context, with the keys of its results made once.
+template <class Handle>
+struct Runner {
+  Handle handle;
+  nb::tuple output_names;
+
+  template <class Convert>
+  nb::dict by_name(const Outputs& outputs, Convert convert) const {
+    nb::dict results;
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      results[output_names[i]] = convert(outputs.at(i));
+    }
+    return results;
+  }
+
+  nb::dict run(nb::handle inputs) const {
+    const NamedTensors tensors = to_tensors(inputs, Role::kInput, 0);
+    return by_name(without_gil([&] { return handle.run(tensors); }), to_numpy);
+  }
+};
+using PyEngine = Runner<Engine>;
+using PyContext = Runner<Context>;
+
+template <class Open>
+PyEngine open_engine(Open open) {
+  const Engine engine = without_gil(open);
+  return {engine, tuple_of(engine.outputs(), [](const auto& spec) { return to_str(spec.name); })};
+}
+
+/// For any source that `build` takes. `keywords` holds those of `ingot.build`.
+template <class Source>
+PyEngine build_engine(const Source& source, const nb::dict& keywords) {
+  const BuildOptions options = to_build_options(keywords);
+  const RuntimeOptions runtime = to_runtime_options(keywords);
+  return open_engine([&] { return build(source, options, runtime); });
+}
+
+struct Bindings {
+  nb::module_ module;
+  nb::class_<PyEngine> engine;
+  nb::class_<PyContext> context;
+};
+
+/// A file adds to the module by defining one: `const Extension kRefit(bind_refit);`.
+struct Extension {
+  using Bind = void (*)(Bindings&);
+  explicit Extension(Bind bind) { all().push_back(bind); }
+
+  static std::vector<Bind>& all() {
+    static std::vector<Bind> binds;
+    return binds;
+  }
+};
+
+}  // namespace ingot::python
