@@ -55,11 +55,26 @@ struct DiagnosticSnapshot {
   std::string summary;
 };
 
+/// A snapshot's sizes.
+struct DiagnosticSummary {
+  std::optional<int> line;
+  int error_count = 0;
+  int copied_count = 0;
+  /// In characters.
+  int summary_length = 0;
+};
+DiagnosticSummary to_summary(const DiagnosticSnapshot& snapshot);
+
+/// One line, for a log: the count, and the first fault.
+std::string to_log_line(const DiagnosticSnapshot& snapshot);
+
 /// The one exception that Ingot throws. `what()` is the snapshot's summary.
 class Error : public std::runtime_error {
  public:
-  explicit Error(std::vector<Diagnostic> diagnostics);
+  explicit Error(std::vector<Diagnostic> diagnostics, std::optional<int> line = {});
   DiagnosticSnapshot snapshot() const { return snapshot_; }
+  /// The same faults, of something held to this line.
+  Error on_line(std::optional<int> line) const;
 
  private:
   DiagnosticSnapshot snapshot_;

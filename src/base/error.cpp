@@ -56,13 +56,39 @@ std::string name_of(ErrorCode code) {
   return kNames.at(static_cast<std::size_t>(code) - 1);
 }
 
-Error::Error(std::vector<Diagnostic> diagnostics)
+Error::Error(std::vector<Diagnostic> diagnostics, std::optional<int> line)
     : std::runtime_error(summarize(diagnostics, diagnostics.size())) {
+  snapshot_.line = line;
   snapshot_.error_count = static_cast<int>(diagnostics.size());
   snapshot_.summary = std::runtime_error::what();
   diagnostics.resize(std::min(diagnostics.size(), kMostDiagnostics));
   for (std::size_t i = 0; i < diagnostics.size(); ++i) diagnostics[i].index = static_cast<int>(i);
   snapshot_.diagnostics = std::move(diagnostics);
+}
+
+Error Error::on_line(std::optional<int> line) const {
+  Error error = *this;
+  error.snapshot_.line = line;
+  return error;
+}
+
+DiagnosticSummary to_summary(const DiagnosticSnapshot& snapshot) {
+  const auto starts_character = [](unsigned char byte) { return (byte & 0xC0) != 0x80; };
+  return {snapshot.line, snapshot.error_count, static_cast<int>(snapshot.diagnostics.size()),
+          static_cast<int>(std::ranges::count_if(snapshot.summary, starts_character))};
+}
+
+std::string to_log_line(const DiagnosticSnapshot& snapshot) {
+  std::string text =
+      fmt::format("{} error{}", snapshot.error_count, snapshot.error_count == 1 ? "" : "s");
+  if (snapshot.line) text += fmt::format(" on line {}", *snapshot.line);
+  if (!snapshot.diagnostics.empty()) {
+    const Diagnostic& first = snapshot.diagnostics.front();
+    text += fmt::format(", first {}: {}", name_of(first.code), first.description);
+  }
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c < ' '; }, ' ');
+  return text;
 }
 
 Diagnostic make_diagnostic(const FailureSite& site, std::string description) {

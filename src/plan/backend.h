@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/elements.h"
+#include "base/fail.h"
 #include "passes/passes.h"
 #include "plan/plan.h"
 
@@ -33,13 +34,21 @@ struct StepReport {
   Work work;
 };
 
-/// A compiled plan, with its weights on the device. Immutable, and shared by all queues.
+/// Puts staged weights in place. Call it while no thread is in a run; it waits for enqueued work.
+using Commit = std::function<void()>;
+
+/// A compiled plan, with its weights on the device. Shared by all queues; only a commit changes it.
 class Block {
  public:
   virtual ~Block() = default;
   virtual const Plan& plan() const = 0;
   /// One per step.
   virtual std::vector<StepReport> describe() const = 0;
+  /// Computes and packs again the plan's weights that are `stale`, while runs go on with the old
+  /// ones. Changes nothing: the result copies them to the same addresses.
+  virtual Commit stage_weights(const std::vector<bool>& /*stale*/) {
+    fail(ErrorCode::kRefitFailed, "this device cannot replace weights");
+  }
 };
 
 /// The arena and the ordered work of one context, used by one thread at a time. The blocks that it

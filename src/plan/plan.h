@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "ir/graph.h"
@@ -38,12 +39,16 @@ struct Buffer {
   int last_step = 0;
 };
 
+using Sources = std::unordered_set<const LazyTensor*>;
+
 /// A value that depends only on constants.
 struct Weight {
   DType dtype = DType::kFloat32;
   std::vector<std::int64_t> shape;
   /// Runs its part of the weight program, from the source weights. Safe from any thread.
   std::function<Tensor()> compute;
+  /// Whether it is computed from any of these. Null if it has no source.
+  std::function<bool(const Sources&)> reads;
 };
 
 /// A node with its views resolved. An operand that the program loads has the output's shape, with

@@ -334,4 +334,28 @@ std::vector<LayerReport> Schedule::profile(Queue& queue, SymbolValues& symbols,
 
 std::vector<LayerReport> Schedule::describe() const { return stages_->layers({}); }
 
+std::vector<Commit> Schedule::stage_weights(const Sources& changed) {
+  const WeightProgram& weights = *stages_->weights;
+  std::vector<Commit> commits;
+  for (auto& [graph, region] : stages_->regions) {
+    for (std::size_t i = 0; i < region.constants.size(); ++i) {
+      const ir::Value* value = region.partition.constants[i].second;
+      if (!weights.reads(value, changed)) continue;
+      commits.emplace_back(
+          [&held = region.constants[i], staged = weights.compute(value)]() mutable {
+            std::swap(held, staged);
+          });
+    }
+    for (const std::unique_ptr<Block>& block : region.blocks) {
+      if (!block) continue;
+      std::vector<bool> stale;
+      for (const Weight& weight : block->plan().weights) {
+        stale.push_back(weight.reads && weight.reads(changed));
+      }
+      if (std::ranges::count(stale, true) > 0) commits.push_back(block->stage_weights(stale));
+    }
+  }
+  return commits;
+}
+
 }  // namespace ingot::plan

@@ -35,10 +35,12 @@ class Schedule {
   std::vector<LayerReport> profile(Queue& queue, SymbolValues& symbols,
                                    std::span<const Tensor> inputs) const;
   std::vector<LayerReport> describe() const;
+  /// For sources that now load other values: see `Block::stage_weights`.
+  std::vector<Commit> stage_weights(const Sources& changed);
 
  private:
   struct Stages;
-  std::unique_ptr<const Stages> stages_;
+  std::unique_ptr<Stages> stages_;
 };
 
 }  // namespace ingot::plan

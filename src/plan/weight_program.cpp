@@ -48,9 +48,24 @@ Tensor WeightProgram::compute(const ir::Value* value) const {
   return eval::try_constant(*value, captures_).value();
 }
 
+bool WeightProgram::reads(const ir::Value* value, const Sources& sources) const {
+  std::unordered_set<const ir::Node*> seen;
+  for (std::vector pending{value}; !pending.empty();) {
+    const ir::Node* node = source_of(pending.back())->producer;
+    pending.pop_back();
+    if (!seen.insert(node).second) continue;
+    const auto* constant = node->as<ir::Constant>();
+    if (constant != nullptr && sources.contains(constant->source.get())) return true;
+    pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+  }
+  return false;
+}
+
 Weight WeightProgram::weight(const ir::Value* value) const {
-  return {value->dtype, evaluate(value->shape, {}),
-          [self = shared_from_this(), value] { return self->compute(value); }};
+  return {
+      value->dtype, evaluate(value->shape, {}),
+      [self = shared_from_this(), value] { return self->compute(value); },
+      [self = shared_from_this(), value](const Sources& any) { return self->reads(value, any); }};
 }
 
 }  // namespace ingot::plan
