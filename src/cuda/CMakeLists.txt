@@ -1,5 +1,6 @@
 include(${PROJECT_SOURCE_DIR}/cmake/cuda_headers.cmake)
 ingot_layer(cuda DEPENDS ingot_plan ingot_cuda_headers ${CMAKE_DL_LIBS})
+ingot_cold_sources(codegen/*.cpp tactics/*.cpp)
 
 # The kernels are embedded as text, for NVRTC to specialise.
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cuh)

@@ -1,1 +1,2 @@
 ingot_layer(passes DEPENDS ingot_eval)
+ingot_cold_sources(*.cpp)
