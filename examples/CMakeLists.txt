@@ -1,5 +1,6 @@
 add_executable(predict_digit digits/predict.cpp)
 target_link_libraries(predict_digit PRIVATE ingot::ingot)
+add_dependencies(ingot_tests predict_digit)
 
 add_test(NAME example COMMAND predict_digit digits.onnx sample.npy
          WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/digits)
