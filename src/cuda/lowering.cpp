@@ -23,13 +23,14 @@ bool has_device_types(const ir::Node& node) {
 }  // namespace
 
 passes::Options Lowering::pass_options() const {
-  return {.precision = precision_, .compiles_maps = true};
+  return {.precision = precision_, .compiles_maps = true, .fold_narrow_convs = precision_ != Precision::kFp32};
 }
 
 bool Lowering::supports(const ir::Node& node) const {
   if (!has_device_types(node)) return false;
   if (node.is<ir::Map>() || node.is<ir::Reduce>()) return true;
-  if (node.inputs.empty()) return false;
+  if (node.is<ir::Scatter>() || node.is<ir::CumSum>() || node.is<ir::TopK>()) return true;
+ if (node.inputs.empty()) return false;
   const ir::Value& x = *node.inputs[0];
   const bool real = is_float(x.dtype);
   const bool fits_float = real && x.dtype != DType::kFloat64;
@@ -53,7 +54,7 @@ bool Lowering::supports(const ir::Node& node) const {
 bool Lowering::accepts(const ir::Node& node, int input, const plan::Layout& layout) const {
   const int rank = static_cast<int>(layout.shape.size());
   const bool has_dense_rows = rank > 0 && (layout.strides.back() == 1 || layout.shape.back() == 1);
-  if (node.is<ir::Reduce>()) return true;
+  if (node.is<ir::Reduce>() || node.is<ir::Scatter>()) return true;
   if (node.is<ir::Softmax>() || node.is<ir::Normalize>()) return has_dense_rows;
   if (node.is<ir::Attention>()) return input == 3 || has_dense_rows;
   if (!node.is<ir::MatMul>()) return false;

@@ -164,6 +164,17 @@ void integer_functions(Sketch& s) {
   s.output(s.b.concat(results, 0));
 }
 
+void ordered(Sketch& s) {
+  Value* x = s.input(s.dtype, {s.n, 1500}, -90, 90);
+  s.output(s.b.cumsum(x));
+  for (const auto& value : s.b.top_k(x, 70, s.dtype == kF32).outputs) s.output(value.get());
+  Value* updates = s.input(s.dtype, {s.n, 2500}, -9, 9);
+  Value* columns = s.input(DType::kInt64, {s.n, 2500}, 0, 1499);
+  for (const auto combine : {ir::Combine::kReplace, ir::Combine::kSum}) {
+    s.output(s.b.scatter(x, updates, {s.b.iota(s.n, 0, 2), columns}, combine));
+  }
+}
+
 void movement(Sketch& s) {
   Value* x = s.input({s.n, 6, 16});
   s.output(s.b.gather(s.weight({50, 16}), s.input(DType::kInt64, {s.n, 3}, -50, 49), 0));
@@ -249,7 +260,9 @@ const std::vector<Case>& cases() {
       {"float_functions", kF32, float_functions, {9}},
       {"int8_functions", DType::kInt8, integer_functions, {40}},
       {"int64_functions", DType::kInt64, integer_functions, {40}},
-      {"movement", kF16, movement, {5000, 1, 0}},
+      {"ordered_floats", kF32, ordered, {3, 1}},
+{"ordered_integers", DType::kInt64, ordered, {3}},
+{"movement", kF16, movement, {5000, 1, 0}},
   };
   return all;
 }

@@ -7,6 +7,7 @@ namespace ingot::cuda {
 
 void add_map(const Problem& problem, Candidates& candidates);
 void add_reduce(const Problem& problem, Candidates& candidates);
+void add_ordered(const Problem& problem, Candidates& candidates);
 void add_rows(const Problem& problem, Candidates& candidates);
 void add_channelwise(const Problem& problem, Candidates& candidates);
 void add_hopper_product(const Problem& problem, Candidates& candidates);
