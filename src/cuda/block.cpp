@@ -1,5 +1,6 @@
 #include "cuda/block.h"
 
+#include "cuda/fold_norms.h"
 #include "cuda/runtime/parallel.h"
 #include "cuda/tuner.h"
 
@@ -21,7 +22,9 @@ std::vector<plan::Operand> operands_read(const plan::Step& step, const Tactic& t
 
 Block::Block(const Gpu& gpu, plan::Plan plan, const SymbolValues& usual, Precision precision,
              plan::TuningCache& tuning)
-    : plan_(std::move(plan)), weight_addresses_(plan_.buffers.size()) {
+    : plan_(std::move(plan)) {
+  if (!std::getenv("INGOT_NO_FOLD")) fold_norms(plan_, usual, gpu.target, precision);
+ weight_addresses_.resize(plan_.buffers.size());
   for (std::vector<Tactic>& tactics : choose_tactics(gpu, plan_, usual, precision, tuning)) {
     std::vector<Choice>& choices = choices_.emplace_back();
     for (Tactic& tactic : tactics) choices.push_back({std::move(tactic)});

@@ -1,6 +1,7 @@
 #include "cuda/tactic.h"
 
 #include "base/fail.h"
+#include "cuda/fold_norms.h"
 #include "cuda/tactics/families.h"
 
 namespace ingot::cuda {
@@ -33,6 +34,10 @@ Tactic Candidate::build() const {
 
 Candidates candidates_for(const Problem& problem) {
   Candidates candidates;
+ if (has_folded_norm(problem.step)) {
+ add_hopper_product(problem, candidates);
+ return candidates;
+}
   for (const auto add : {add_map, add_reduce, add_ordered, add_rows, add_channelwise, add_hopper_product,
                          add_cublas, add_cudnn, add_tiled_product, add_attention, add_recurrent}) {
     add(problem, candidates);

@@ -27,6 +27,23 @@ Draw dense(std::int64_t rows, std::int64_t k, std::int64_t columns) {
   };
 }
 
+/// The first normalisation feeds a product and a residual; the second has no mean or bias.
+Draw normalized_products(std::int64_t width) {
+  return [=](Sketch& s) {
+    const auto project = [&](Value* x, std::int64_t columns) {
+      const std::int64_t k = x->shape.back().value();
+      return s.b.apply(Op::kAdd, {s.b.matmul(x, s.weight({k, columns}, 2 / std::sqrt(k))), s.weight({columns})});
+    };
+    const auto normalize = [&](Value* x, bool center) {
+      return s.b.apply(Op::kMul, {s.b.normalize(x, {1e-3F, center}), s.weight({width})});
+    };
+    Value* x = s.b.apply(Op::kAdd, {project(s.input({2, s.n, 40}), width), s.b.scalar(s.dtype, 1)});
+    x = s.b.apply(Op::kAdd, {normalize(x, true), s.weight({width})});
+    x = s.b.apply(Op::kAdd, {project(s.b.apply(Op::kGelu, {project(x, 136)}), width), x});
+    s.output(project(normalize(x, false), 50));
+  };
+}
+
 void batched_products(Sketch& s) {
   Value* x = s.input({s.n, 3, 17, 24});
   s.output(s.b.matmul(x, s.b.transpose(s.input({s.n, 3, 9, 24}), {0, 1, 3, 2})));
@@ -222,7 +239,9 @@ const std::vector<Case>& cases() {
       {"one_row_product", kF16, dense(1, 520, 1001)},
       {"large_product", kF16, dense(0, 200, 760), {12001, 5}},
       {"narrow_product", kF16, dense(0, 24, 16), {60000, 129}},
-      {"bf16_product", kBf16, dense(33, 128, 96)},
+      {"normalized_products", kF16, normalized_products(160), {35, 1, 200}},
+{"large_normalized_products", kF16, normalized_products(256), {4500}},
+{"bf16_product", kBf16, dense(33, 128, 96)},
       {"tf32_product", kF32, dense(0, 100, 72), {65, 3}, Precision::kTf32},
       {"narrowed_product", kF32, dense(0, 64, 64), {65, 3}, Precision::kFp16},
       {"fp32_product", kF32, dense(0, 67, 45), {130, 1, 0}},

@@ -6,6 +6,7 @@
 
 #include "cuda/backend.h"
 #include "cuda/cases.h"
+#include "cuda/fold_norms.h"
 #include "cuda/lowering.h"
 #include "cuda/runtime/compiler.h"
 #include "cuda/runtime/parallel.h"
@@ -32,7 +33,8 @@ class Survey : public Lowering {
 
   std::unique_ptr<plan::Block> compile(plan::Plan plan, const SymbolValues& usual,
                                        plan::TuningCache& /*tuning*/) override {
-    for (const plan::Step& step : plan.steps) {
+    fold_norms(plan, usual, target_, precision());
+for (const plan::Step& step : plan.steps) {
       const Problem problem{plan, step, usual, target_, precision()};
       std::vector<Tactic>& list = tactics[tuning_key(problem)];
       list.clear();
@@ -78,6 +80,15 @@ TEST_P(Kernels, Compile) {
       EXPECT_FALSE(compile(sources[i], target.architecture).empty());
     });
   }
+}
+
+TEST(FoldNorms, LeavesOnlyProductsOnHopper) {
+  const Case& test = *std::ranges::find(cases(), "normalized_products", &Case::name);
+  Sketch sketch(test.dtype);
+  test.draw(sketch);
+  const Survey survey(test, sketch, {"H100", 90, 132, 227 << 10});
+  EXPECT_EQ(survey.tactics.size(), 4);
+  for (const auto& [key, tactics] : survey.tactics) EXPECT_EQ(tactics[0].id.name, "hopper_product");
 }
 
 TEST_P(Kernels, MatchTheReference) {

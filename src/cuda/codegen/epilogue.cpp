@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "cuda/codegen/scalar_code.h"
+#include "cuda/fold_norms.h"
 
 namespace ingot::cuda {
 namespace {
@@ -42,19 +43,23 @@ class EpilogueWriter {
       store = "";
     }
 
-    writer_.declare("struct Operands {\n" + fields_ + "};");
+    writer_.declare("struct Operands {\n" + fields_ + "};\nstruct RowSums {\n" + sum_fields_ + "};");
+ writer_.member("INLINE void fetch_sums(RowSums& s, int row) const {\n" + sum_loads_ + "  }");
     for (const auto& [name, loads] :
          {std::pair("weights", weight_loads_), {"values", value_loads_}}) {
       writer_.member(fmt::format(
           "INLINE void fetch_{}(Operands& o, int row, int column) const {{\n{}  }}", name, loads));
     }
     writer_.member(fmt::format(R"(template <class R>
-  INLINE void finish(const Operands& o, int row, int column, const R (&result)[kWidth]) const {{
-    {} values[kWidth];
+  INLINE auto finish(const Operands& o, int row, int column, const R (&result)[kWidth],
+                     const RowSums& s = {{}}) const {{
+    Vec<{}, kWidth> all;
+    auto& values = all.lanes;
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {{
 {}    }}
 {}
+    return all;
   }})",
                                type, body, store));
   }
@@ -79,7 +84,22 @@ class EpilogueWriter {
     }
   }
 
+  /// The four threads that share a row each fetch a quarter of its terms.
+  std::string load_sum(int slot) {
+    const plan::Operand& operand = step_.inputs[slot];
+    const std::string name = fmt::format("in{}", slot);
+    if (declared_.insert(name).second) {
+      writer_.pointer(name, operand);
+      writer_.offset_function(name + "_row", operand.layout, 0, last_);
+      sum_fields_ += fmt::format("  float {};\n", name);
+      sum_loads_ += fmt::format("    s.{0} = quad_sum<{1}>({0} + {0}_row(row));\n", name,
+                                operand.layout.shape.back().value());
+    }
+    return "s." + name;
+  }
+
   std::string load(int slot) {
+    if (is_summed(step_, slot)) return load_sum(slot);
     const plan::Operand& operand = step_.inputs[slot];
     const Dim& stride = operand.layout.strides.back();
     const std::string name = fmt::format("in{}", slot);
@@ -147,6 +167,8 @@ class EpilogueWriter {
   std::string fields_;
   std::string weight_loads_;
   std::string value_loads_;
+ std::string sum_fields_;
+ std::string sum_loads_;
 };
 
 }  // namespace

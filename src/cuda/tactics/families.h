@@ -17,6 +17,8 @@ void add_tiled_product(const Problem& problem, Candidates& candidates);
 void add_attention(const Problem& problem, Candidates& candidates);
 void add_recurrent(const Problem& problem, Candidates& candidates);
 
+bool suits_hopper_product(const Problem& problem);
+
 /// The deepest head and the widest recurrent layer whose state fits in shared memory.
 constexpr std::int64_t kMostAttentionDepth = 256;
 constexpr std::int64_t kMostHiddenUnits = 3072;

@@ -124,10 +124,10 @@ std::vector<Tiling> promising_tilings(std::int64_t m, std::int64_t n, std::int64
   const Sizes sizes{std::max<std::int64_t>(m, 1), n, slices, target};
   std::vector<Tiling> tilings = small_tilings(sizes);
   tilings.resize(std::min(tilings.size(), kept));
-  if (m * n >= std::int64_t{64} * 64 * target.multiprocessors) {
+  if (m * round_up(n, 32) >= std::int64_t{64} * 64 * target.multiprocessors) {
     const std::vector<Tiling> large = large_tilings(sizes);
-    tilings.insert(tilings.end(), large.begin(), large.end());
-  }
+    tilings.insert(tilings.end(), large.begin(), large.end()); }
+ if (tilings.empty()) tilings.push_back({.stages = 4});
   return tilings;
 }
 
