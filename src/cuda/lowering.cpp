@@ -23,7 +23,7 @@ bool has_device_types(const ir::Node& node) {
 }  // namespace
 
 passes::Options Lowering::pass_options() const {
-  return {.precision = precision_, .compiles_maps = true, .fold_narrow_convs = precision_ != Precision::kFp32};
+  return {.precision = precision_, .compiles_maps = true};
 }
 
 bool Lowering::supports(const ir::Node& node) const {
