@@ -1,5 +1,6 @@
 #include "cuda/codegen/epilogue.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/fail.h"
@@ -30,8 +31,10 @@ class EpilogueWriter {
     ir::Program program = step_.program;
     if (program.empty()) program.push_back({Op::kResult, ir::held_type(output_.dtype)});
     std::string body;
-    for (std::size_t i = 0; i < program.size(); ++i) {
-      body += fmt::format("      const auto v{} = {};\n", i, code_of(program[i]));
+    const bool has_sums = has_folded_norm(step_);
+for (int i = 0; i < std::ssize(program); ++i) {
+ const bool per_row = has_sums && hoist(program[i], i);
+      body += fmt::format("      const auto v{} = {};\n", i, per_row ? fmt::format("s.v{}", i) : code_of(program[i]));
     }
     const std::string type = type_code(ir::held_type(output_.dtype));
     body += fmt::format("      values[i] = to<{}>(v{});\n", type, program.size() - 1);
@@ -84,22 +87,30 @@ class EpilogueWriter {
     }
   }
 
-  /// The four threads that share a row each fetch a quarter of its terms.
-  std::string load_sum(int slot) {
-    const plan::Operand& operand = step_.inputs[slot];
-    const std::string name = fmt::format("in{}", slot);
-    if (declared_.insert(name).second) {
+  /// Computes, once a row, what depends only on summed operands. Returns whether `index` does.
+  bool hoist(const ir::Instruction& instruction, int index) {
+    const auto is_hoisted = [&](int argument) { return hoisted_.contains(argument); };
+    std::string code;
+    if (instruction.op == Op::kLoad && is_summed(step_, instruction.slot)) {
+      const plan::Operand& operand = step_.inputs[instruction.slot];
+      const std::string name = fmt::format("in{}", instruction.slot);
       writer_.pointer(name, operand);
       writer_.offset_function(name + "_row", operand.layout, 0, last_);
-      sum_fields_ += fmt::format("  float {};\n", name);
-      sum_loads_ += fmt::format("    s.{0} = quad_sum<{1}>({0} + {0}_row(row));\n", name,
-                                operand.layout.shape.back().value());
+      code = fmt::format("quad_sum<{1}>({0} + {0}_row(row))", name, operand.layout.shape.back().value());
+    } else if (instruction.op == Op::kLiteral ||
+               (ir::arity_of(instruction.op) > 0 && std::ranges::all_of(instruction.args, is_hoisted))) {
+      code = operation_code(instruction, false);
+    } else {
+      return false;
     }
-    return "s." + name;
+    hoisted_.insert(index);
+    sum_fields_ += fmt::format("  {} v{};\n", type_code(ir::held_type(instruction.type)), index);
+    sum_loads_ += fmt::format("    const auto v{0} = s.v{0} = {1};\n", index, code);
+    return true;
   }
 
   std::string load(int slot) {
-    if (is_summed(step_, slot)) return load_sum(slot);
+    
     const plan::Operand& operand = step_.inputs[slot];
     const Dim& stride = operand.layout.strides.back();
     const std::string name = fmt::format("in{}", slot);
@@ -164,6 +175,7 @@ class EpilogueWriter {
   /// A row may end within a vector.
   const bool ragged_;
   std::set<std::string> declared_;
+ std::set<int> hoisted_;
   std::string fields_;
   std::string weight_loads_;
   std::string value_loads_;

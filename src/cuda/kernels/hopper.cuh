@@ -109,5 +109,8 @@ INLINE bool elect_one() {
   return elected;
 }
 
-/// Shuffled, so that the compiler knows it to be the same across the warp.
-INLINE int warp_index() { return __shfl_sync(kWholeWarp, threadIdx.x / 32, 0); }
+/// A value that a converged warp shares. The shuffle tells the compiler so, and stops it from
+/// reading a slow special register again at each use.
+INLINE u32 kept(u32 value) { return __shfl_sync(kWholeWarp, value, 0); }
+
+INLINE int warp_index() { return kept(threadIdx.x / 32); }

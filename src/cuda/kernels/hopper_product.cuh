@@ -58,9 +58,7 @@ struct Ring {
 struct Share {
   int rank, first_tile, tile_step, tiles, first_slice, slices;
 
-  INLINE explicit Share(const Args& a)
-      : rank(blockIdx.x % kCluster),
-        first_tile(blockIdx.x / kCluster),
+  INLINE Share(const Args& a, u32 block) : rank(block % kCluster), first_tile(block / kCluster),
         tile_step(gridDim.x / kCluster),
         tiles(divide_up(a.rows, kTileM * kPair) * kTilesN),
         first_slice(kSplit > 1 ? rank * kSlices / kSplit : 0),
@@ -74,7 +72,7 @@ struct Share {
 
 class Producer {
  public:
-  INLINE Producer(const Args& a, Shared shared) : a_(a), shared_(shared), share_(a) {}
+  INLINE Producer(const Args& a, Shared shared, Share share) : a_(a), shared_(shared), share_(share) {}
 
   INLINE void run() {
     // The first weights do not depend on the previous kernel.
@@ -164,8 +162,7 @@ INLINE void await_products() {
 
 class Consumer {
  public:
-  INLINE Consumer(const Args& a, Shared shared, int warp)
-      : a_(a), shared_(shared), share_(a), warp_(warp), group_(kGroups > 1 ? warp / 4 : 0) {}
+  INLINE Consumer(const Args& a, Shared shared, Share share, int warp) : a_(a), shared_(shared), share_(share), warp_(warp), group_(kGroups > 1 ? warp / 4 : 0) {}
 
   INLINE void run() {
     const int turns = kTakeTurns ? kGroups : 1;
@@ -208,7 +205,7 @@ class Consumer {
   }
 
   // Positions are clamped, not skipped, so that the compiler can share a bias between rows.
-  INLINE int safe_row(int i) const { return min(row(i), a_.rows - 1); }
+  INLINE int safe_row(int i) const { return kEvenRows ? row(i) : min(row(i), a_.rows - 1); }
   INLINE int safe_column(int band) const {
     return Args::columns % kTileN ? min(column(band), (Args::columns - 1) / 8 * 8) : column(band);
   }
@@ -324,7 +321,7 @@ class Consumer {
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
         const bool in_columns = Args::columns % kTileN == 0 || column(band) < Args::columns;
-        if (!owns(band, i) || row(i) >= a_.rows || !in_columns) continue;
+        if (!owns(band, i) || (!kEvenRows && row(i) >= a_.rows) || !in_columns) continue;
         float result[8];
 #pragma unroll
         for (int j = 0; j < 8; ++j) result[j] = sum(band, i, j);
@@ -354,7 +351,8 @@ class Consumer {
 extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) CLUSTER
     hopper_product(const __grid_constant__ Args a) {
   extern __shared__ __align__(1024) char memory[];
-  const Shared shared = {shared_address(memory)};
+  const Shared shared = {kept(shared_address(memory))};
+  const Share share(a, kept(blockIdx.x));
   const int warp = warp_index();
   release_next_kernel();
   if (threadIdx.x < kStages) {
@@ -362,7 +360,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) CLUSTER
     barrier_init(shared.empty(threadIdx.x), 4 * kSharingGroups * kPair);
   }
   if (kSplit > 1 && threadIdx.x == 0) {
-    const int owned = (kPieces - int(blockIdx.x % kSplit) + kSplit - 1) / kSplit;
+    const int owned = (kPieces - share.rank + kSplit - 1) / kSplit;
     barrier_init(shared.inbox_full(), 1);
     barrier_expect(shared.inbox_full(), (kSplit - 1) * owned * kPieceBytes);
   }
@@ -373,12 +371,12 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) CLUSTER
   constexpr bool kMovesRegisters = kThreads == 384;
   if (warp >= 4 * kGroups) {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (warp == 4 * kGroups && elect_one()) Producer(a, shared).run();
+    if (warp == 4 * kGroups && elect_one()) Producer(a, shared, share).run();
     __syncwarp();
     if constexpr (kPair > 1) cluster_meet();
   } else {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    Consumer(a, shared, warp).run();
+    Consumer(a, shared, share, warp).run();
     // A block must outlive its partner's arrivals on its barriers.
     if constexpr (kPair > 1) cluster_meet();
   }

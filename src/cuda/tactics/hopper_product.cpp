@@ -235,7 +235,8 @@ Tactic hopper_tactic(const Problem& problem, const Form& form, const Tiling& til
   write_tiling(writer, tiling);
   writer.constant("kSlices", form.slices());
   writer.constant("kPackedColumns", packed_columns);
-  writer.constant("kLoadedRows", box_rows);
+  writer.constant("kEvenRows", m.known_factor() % (std::int64_t{tiling.tile_m()} * tiling.pair) == 0);
+writer.constant("kLoadedRows", box_rows);
   writer.type("X", form.dtype);
   writer.pointer("w", {kPackedBuffer, form.dtype});
   const plan::Operand x = problem.input(0);
