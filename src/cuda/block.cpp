@@ -1,5 +1,7 @@
 #include "cuda/block.h"
 
+#include <mutex>
+
 #include "cuda/fold_norms.h"
 #include "cuda/runtime/parallel.h"
 #include "cuda/tuner.h"
@@ -7,38 +9,45 @@
 namespace ingot::cuda {
 namespace {
 
-/// One copy of a weight on the GPU, as it is or packed.
-struct Placement {
-  const Packing* packing = nullptr;
-  std::int64_t offset = 0;
-  CUdeviceptr* address = nullptr;
-};
-
 std::vector<plan::Operand> operands_read(const plan::Step& step, const Tactic& tactic) {
   return tactic.library_call ? step.inputs : tactic.kernel->pointers;
+}
+
+/// Memory that is not pinned has been read when this returns.
+void upload(CUdeviceptr address, const Tensor& tensor, CUstream stream) {
+  CU(cuMemcpyHtoDAsync, address, bytes_of(tensor), tensor.byte_size(), stream);
 }
 
 }  // namespace
 
 Block::Block(const Gpu& gpu, plan::Plan plan, const SymbolValues& usual, Precision precision,
              plan::TuningCache& tuning)
-    : plan_(std::move(plan)) {
+    : gpu_(gpu), plan_(std::move(plan)) {
   if (!std::getenv("INGOT_NO_FOLD")) fold_norms(plan_, usual, gpu.target, precision);
- weight_addresses_.resize(plan_.buffers.size());
+  weight_addresses_.resize(plan_.buffers.size());
   for (std::vector<Tactic>& tactics : choose_tactics(gpu, plan_, usual, precision, tuning)) {
     std::vector<Choice>& choices = choices_.emplace_back();
     for (Tactic& tactic : tactics) choices.push_back({std::move(tactic)});
   }
-  upload_weights(gpu);
+  place_weights();
+  const Owned<CUstream> stream = make_stream(gpu);
+  compute_weights(std::vector<bool>(copies_.size(), true),
+                  [&](CUdeviceptr address, const Tensor& tensor) {
+                    const GpuScope scope(gpu);
+                    upload(address, tensor, stream.get());
+                  });
+  CU(cuStreamSynchronize, stream.get());
 }
 
-void Block::upload_weights(const Gpu& gpu) {
-  std::vector<std::vector<Placement>> placements(plan_.weights.size());
+void Block::place_weights() {
+  copies_.resize(plan_.weights.size());
+  std::vector<std::pair<CUdeviceptr*, std::int64_t>> offsets;
   std::vector<bool> is_placed(plan_.buffers.size());
   std::int64_t total = 0;
   const auto place = [&](int weight, const Packing* packing, std::int64_t bytes,
                          CUdeviceptr& address) {
-    placements[weight].push_back({packing, total, &address});
+    copies_[weight].push_back({packing, &address});
+    offsets.emplace_back(&address, total);
     total += round_up(bytes, kAlignment);
   };
   for (std::size_t step = 0; step < choices_.size(); ++step) {
@@ -55,22 +64,33 @@ void Block::upload_weights(const Gpu& gpu) {
       }
     }
   }
-  if (total == 0) return;
+  if (total > 0) weights_ = allocate_device(gpu_, total);
+  for (const auto& [address, offset] : offsets) *address = address_of(weights_.get()) + offset;
+}
 
-  weights_ = allocate_device(gpu, total);
-  const Owned<CUstream> stream = make_stream(gpu);
-  in_parallel(placements.size(), [&](std::size_t index) {
-    if (placements[index].empty()) return;
+void Block::compute_weights(const std::vector<bool>& wanted, const Receiver& receive) const {
+  in_parallel(copies_.size(), [&](std::size_t index) {
+    if (!wanted[index] || copies_[index].empty()) return;
     const Tensor weight = plan_.weights[index].compute();
-    const GpuScope scope(gpu);
-    for (const Placement& placement : placements[index]) {
-      const Tensor stored = placement.packing != nullptr ? placement.packing->pack(weight) : weight;
-      *placement.address = address_of(weights_.get()) + placement.offset;
-      // Memory that is not pinned has been read when this returns.
-      CU(cuMemcpyHtoDAsync, *placement.address, bytes_of(stored), stored.byte_size(), stream.get());
+    for (const Copy& copy : copies_[index]) {
+      receive(*copy.address, copy.packing != nullptr ? copy.packing->pack(weight) : weight);
     }
   });
-  CU(cuStreamSynchronize, stream.get());
+}
+
+plan::Commit Block::stage_weights(const std::vector<bool>& stale) {
+  std::vector<std::pair<CUdeviceptr, Tensor>> staged;
+  std::mutex mutex;
+  compute_weights(stale, [&](CUdeviceptr address, const Tensor& tensor) {
+    const std::lock_guard lock(mutex);
+    staged.emplace_back(address, tensor);
+  });
+  return [&gpu = gpu_, staged = std::move(staged)] {
+    const GpuScope scope(gpu);
+    CU(cuCtxSynchronize);
+    for (const auto& [address, tensor] : staged) upload(address, tensor, nullptr);
+    CU(cuStreamSynchronize, nullptr);
+  };
 }
 
 const Block::Choice& Block::choice(int step, const SymbolValues& symbols) const {

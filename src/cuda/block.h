@@ -21,17 +21,30 @@ class Block : public plan::Block {
 
   const plan::Plan& plan() const override { return plan_; }
   std::vector<plan::StepReport> describe() const override;
+  plan::Commit stage_weights(const std::vector<bool>& stale) override;
 
   const Choice& choice(int step, const SymbolValues& symbols) const;
   /// By buffer: the addresses of the weights that some tactic reads as they are.
   const std::vector<CUdeviceptr>& weight_addresses() const { return weight_addresses_; }
 
  private:
-  void upload_weights(const Gpu& gpu);
+  /// One copy of a weight on the GPU, as it is or packed.
+  struct Copy {
+    const Packing* packing = nullptr;
+    const CUdeviceptr* address = nullptr;
+  };
+  using Receiver = std::function<void(CUdeviceptr, const Tensor&)>;
 
+  void place_weights();
+  /// Hands over each copy with its address, from many threads.
+  void compute_weights(const std::vector<bool>& wanted, const Receiver& receive) const;
+
+  const Gpu& gpu_;
   plan::Plan plan_;
   std::vector<std::vector<Choice>> choices_;
   std::vector<CUdeviceptr> weight_addresses_;
+  /// By weight.
+  std::vector<std::vector<Copy>> copies_;
   DeviceMemory weights_;
 };
 

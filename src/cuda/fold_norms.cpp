@@ -53,7 +53,8 @@ struct Writer {
     return add({.op = Op::kLoad, .slot = static_cast<int>(step.inputs.size()) - 1});
   }
   int load_vector(int buffer, DType dtype) {
-    plan::Layout layout{step.outputs[0].layout.shape, Shape(step.outputs[0].layout.shape.size(), 0)};
+    plan::Layout layout{step.outputs[0].layout.shape,
+                        Shape(step.outputs[0].layout.shape.size(), 0)};
     layout.strides.back() = 1;
     return load({buffer, dtype, layout});
   }
@@ -97,16 +98,19 @@ class Folder {
   std::pair<int, int> moments(Writer& writer) const {
     const auto& normalize = std::get<ir::Normalize>(norm_.primitive);
     const int mean = normalize.center ? load_average(writer, 0) : writer.literal(0);
-    int variance = writer.apply(Op::kSub, {load_average(writer, 1), writer.apply(Op::kMul, {mean, mean})});
+    int variance =
+        writer.apply(Op::kSub, {load_average(writer, 1), writer.apply(Op::kMul, {mean, mean})});
     variance = writer.apply(Op::kMax, {variance, writer.literal(0)});
-    const int deviation = writer.apply(Op::kSqrt, {writer.apply(Op::kAdd, {variance, writer.literal(normalize.epsilon)})});
+    const int deviation = writer.apply(
+        Op::kSqrt, {writer.apply(Op::kAdd, {variance, writer.literal(normalize.epsilon)})});
     return {mean, writer.apply(Op::kDiv, {writer.literal(1), deviation})};
   }
 
   int apply_affine(Writer& writer, int value) const {
     for (const auto& [op, slot] : {std::pair(Op::kMul, affine_.gain), {Op::kAdd, affine_.bias}}) {
       if (slot < 0) continue;
-      value = writer.apply(op, {value, writer.load_vector(norm_.inputs[slot].buffer, norm_.inputs[slot].dtype)});
+      value = writer.apply(
+          op, {value, writer.load_vector(norm_.inputs[slot].buffer, norm_.inputs[slot].dtype)});
     }
     return value;
   }
@@ -126,10 +130,13 @@ class Folder {
       for (int& argument : instruction.args) argument = renamed[argument];
       int value = writer.add(instruction);
       if (instruction.op == Op::kLoad && normalized[instruction.slot]) {
-        value = apply_affine(writer, writer.apply(Op::kMul, {writer.apply(Op::kSub, {value, mean}), scale}));
+        value = apply_affine(
+            writer, writer.apply(Op::kMul, {writer.apply(Op::kSub, {value, mean}), scale}));
       } else if (instruction.op == Op::kResult && on_the_left) {
         // (x - mean) W' = x W' - mean * (the sums of the columns of W')
-        const int shift = writer.apply(Op::kMul, {mean, writer.load_vector(add_weight(column_sums(scaled(step), -1)), kFloat)});
+        const int shift = writer.apply(
+            Op::kMul,
+            {mean, writer.load_vector(add_weight(column_sums(scaled(step), -1)), kFloat)});
         value = writer.apply(Op::kMul, {writer.apply(Op::kSub, {value, shift}), scale});
         if (affine_.bias >= 0) {
           const int buffer = add_weight(column_sums(weight_of(step.inputs[1]), affine_.bias));
@@ -142,33 +149,50 @@ class Folder {
     if (on_the_left) step.inputs[1].buffer = add_weight(scaled(step));
   }
 
-  plan::Weight weight_of(const Operand& operand) const { return plan_.weights[plan_.buffers[operand.buffer].index]; }
+  plan::Weight weight_of(const Operand& operand) const {
+    return plan_.weights[plan_.buffers[operand.buffer].index];
+  }
 
   /// The vector in the slot, or ones.
   std::function<Tensor()> factors(int slot) const {
-    if (slot >= 0) return [weight = weight_of(norm_.inputs[slot])] { return convert(weight.compute(), kFloat); };
-    return [count = columns_] { return tensor_of_doubles(kFloat, {count}, std::vector<double>(count, 1)); };
+    if (slot >= 0)
+      return [weight = weight_of(norm_.inputs[slot])] { return convert(weight.compute(), kFloat); };
+    return [count = columns_] {
+      return tensor_of_doubles(kFloat, {count}, std::vector<double>(count, 1));
+    };
+  }
+
+  std::function<bool(const plan::Sources&)> reads(const plan::Weight& matrix, int slot) const {
+    return [first = matrix.reads, second = slot >= 0 ? weight_of(norm_.inputs[slot]).reads
+                                                     : nullptr](const plan::Sources& sources) {
+      return (first && first(sources)) || (second && second(sources));
+    };
   }
 
   /// The step's weights, each row times its gain.
   plan::Weight scaled(const Step& step) const {
     const plan::Weight matrix = weight_of(step.inputs[1]);
-    return {matrix.dtype, matrix.shape, [matrix, gains = factors(affine_.gain)] {
+    return {matrix.dtype, matrix.shape,
+            [matrix, gains = factors(affine_.gain)] {
               const Tensor wide = convert(matrix.compute(), kFloat);
               const Tensor gain = gains();
               const std::int64_t width = wide.element_count() / gain.element_count();
               float* value = elements<float>(wide).data();
               for (const float factor : elements<float>(gain)) {
-                value = std::transform(value, value + width, value, [=](float x) { return x * factor; });
+                value = std::transform(value, value + width, value,
+                                       [=](float x) { return x * factor; });
               }
               return convert(wide, matrix.dtype);
-            }};
+            },
+            reads(matrix, affine_.gain)};
   }
 
   /// Of the matrix's rows, each times its element of the vector in `slot`.
   plan::Weight column_sums(const plan::Weight& matrix, int slot) const {
     const std::int64_t width = checked_count(matrix.shape) / columns_;
-    return {kFloat, {width}, [=, vector = factors(slot)] {
+    return {kFloat,
+            {width},
+            [=, vector = factors(slot)] {
               const Tensor wide = convert(matrix.compute(), kFloat);
               const Tensor row_factors = vector();
               std::vector<double> sums(width);
@@ -177,12 +201,15 @@ class Folder {
                 for (double& sum : sums) sum += factor * *value++;
               }
               return tensor_of_doubles(kFloat, {width}, sums);
-            }};
+            },
+            reads(matrix, slot)};
   }
 
   int add_weight(plan::Weight weight) {
-    const std::int64_t bytes = checked_count(weight.shape) * static_cast<std::int64_t>(size_of(weight.dtype));
-    plan_.buffers.push_back({plan::Buffer::Kind::kWeight, static_cast<int>(plan_.weights.size()), bytes});
+    const std::int64_t bytes =
+        checked_count(weight.shape) * static_cast<std::int64_t>(size_of(weight.dtype));
+    plan_.buffers.push_back(
+        {plan::Buffer::Kind::kWeight, static_cast<int>(plan_.weights.size()), bytes});
     plan_.weights.push_back(std::move(weight));
     return static_cast<int>(plan_.buffers.size()) - 1;
   }
@@ -206,8 +233,10 @@ bool is_column_vector(const Problem& problem, int slot) {
   if (slot < 0) return true;
   Operand operand = problem.input(slot);
   const auto repeats = [](const Dim& stride) { return stride == 0; };
-  if (!std::all_of(operand.layout.strides.begin(), operand.layout.strides.end() - 1, repeats)) return false;
-  operand.layout = {{operand.layout.shape.back()}, {operand.layout.strides.back()}, operand.layout.offset};
+  if (!std::all_of(operand.layout.strides.begin(), operand.layout.strides.end() - 1, repeats))
+    return false;
+  operand.layout = {
+      {operand.layout.shape.back()}, {operand.layout.strides.back()}, operand.layout.offset};
   return problem.whole_weight(operand).has_value();
 }
 
@@ -215,24 +244,32 @@ bool is_foldable(const Problem& problem, const Affine& affine) {
   const Operand& x = problem.input(0);
   const Dim& columns = x.layout.shape.back();
   return is_16_bit_float(x.dtype) && columns.is_constant() && columns.value() % kBand == 0 &&
-         columns.value() <= kMostColumns && has_same_rows(x, x) && has_same_rows(problem.output(), x) &&
+         columns.value() <= kMostColumns && has_same_rows(x, x) &&
+         has_same_rows(problem.output(), x) &&
          problem.plan.buffers[problem.output().buffer].kind == plan::Buffer::Kind::kScratch &&
          is_column_vector(problem, affine.gain) && is_column_vector(problem, affine.bias);
 }
 
 /// Whether a product can write or read the rows of `buffer` in place of the normalisation.
 bool can_take_over(const Problem& problem, int buffer, const Operand& x) {
-  const auto fits = [&](const Operand& operand) { return operand.buffer != buffer || has_same_rows(operand, x); };
-  const auto is_plain = [](const ir::Instruction& instruction) { return ir::arity_of(instruction.op) >= 0; };
-  return std::holds_alternative<ir::MatMul>(problem.step.primitive) && suits_hopper_product(problem) &&
+  const auto fits = [&](const Operand& operand) {
+    return operand.buffer != buffer || has_same_rows(operand, x);
+  };
+  const auto is_plain = [](const ir::Instruction& instruction) {
+    return ir::arity_of(instruction.op) >= 0;
+  };
+  return std::holds_alternative<ir::MatMul>(problem.step.primitive) &&
+         suits_hopper_product(problem) &&
          problem.step.outputs.size() + (problem.output().buffer == buffer ? 1 : 0) <= 2 &&
-         std::ranges::all_of(problem.step.inputs, fits) && std::ranges::all_of(problem.step.outputs, fits) &&
+         std::ranges::all_of(problem.step.inputs, fits) &&
+         std::ranges::all_of(problem.step.outputs, fits) &&
          std::ranges::all_of(problem.step.program, is_plain);
 }
 
 void update_lifetimes(plan::Plan& plan) {
   for (int index = 0; index < std::ssize(plan.steps); ++index) {
-    for (const Operand& input : plan.steps[index].inputs) plan.buffers[input.buffer].last_step = index;
+    for (const Operand& input : plan.steps[index].inputs)
+      plan.buffers[input.buffer].last_step = index;
     for (const Operand& output : plan.steps[index].outputs) {
       plan.buffers[output.buffer].first_step = plan.buffers[output.buffer].last_step = index;
     }
@@ -241,7 +278,8 @@ void update_lifetimes(plan::Plan& plan) {
 
 }  // namespace
 
-void fold_norms(plan::Plan& plan, const SymbolValues& usual, const Target& target, Precision precision) {
+void fold_norms(plan::Plan& plan, const SymbolValues& usual, const Target& target,
+                Precision precision) {
   std::vector<Step*> producers(plan.buffers.size());
   std::vector<std::vector<Step*>> readers(plan.buffers.size());
   for (Step& step : plan.steps) {
@@ -251,7 +289,9 @@ void fold_norms(plan::Plan& plan, const SymbolValues& usual, const Target& targe
       if (list.empty() || list.back() != &step) list.push_back(&step);
     }
   }
-  const auto problem_of = [&](const Step& step) { return Problem{plan, step, usual, target, precision}; };
+  const auto problem_of = [&](const Step& step) {
+    return Problem{plan, step, usual, target, precision};
+  };
   for (Step& step : plan.steps) {
     if (!std::holds_alternative<ir::Normalize>(step.primitive)) continue;
     const std::optional<Affine> affine = affine_of(step.program);
@@ -259,7 +299,9 @@ void fold_norms(plan::Plan& plan, const SymbolValues& usual, const Target& targe
     const Operand& x = step.inputs[0];
     const int y = step.outputs[0].buffer;
     Step* producer = producers[x.buffer];
-    const auto can_read = [&](const Step* reader) { return can_take_over(problem_of(*reader), y, x); };
+    const auto can_read = [&](const Step* reader) {
+      return can_take_over(problem_of(*reader), y, x);
+    };
     if (producer == nullptr || !can_take_over(problem_of(*producer), x.buffer, x) ||
         !std::ranges::all_of(readers[y], can_read)) {
       continue;
@@ -267,11 +309,13 @@ void fold_norms(plan::Plan& plan, const SymbolValues& usual, const Target& targe
     Folder(plan, step, *affine).fold(*producer, readers[y]);
     step.outputs.clear();
   }
-  if (std::erase_if(plan.steps, [](const Step& step) { return step.outputs.empty(); }) > 0) update_lifetimes(plan);
+  if (std::erase_if(plan.steps, [](const Step& step) { return step.outputs.empty(); }) > 0)
+    update_lifetimes(plan);
 }
 
 bool is_summed(const plan::Step& step, int slot) {
-  return std::holds_alternative<ir::MatMul>(step.primitive) && slot >= 2 && !ir::is_fetched(step.program, slot) &&
+  return std::holds_alternative<ir::MatMul>(step.primitive) && slot >= 2 &&
+         !ir::is_fetched(step.program, slot) &&
          step.inputs[slot].layout.shape.size() > step.outputs[0].layout.shape.size();
 }
 

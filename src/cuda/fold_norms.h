@@ -10,7 +10,8 @@
 
 namespace ingot::cuda {
 
-void fold_norms(plan::Plan& plan, const SymbolValues& usual, const Target& target, Precision precision);
+void fold_norms(plan::Plan& plan, const SymbolValues& usual, const Target& target,
+                Precision precision);
 
 bool is_summed(const plan::Step& step, int slot);
 /// Whether the step writes or reads such sums.

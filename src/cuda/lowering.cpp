@@ -30,7 +30,7 @@ bool Lowering::supports(const ir::Node& node) const {
   if (!has_device_types(node)) return false;
   if (node.is<ir::Map>() || node.is<ir::Reduce>()) return true;
   if (node.is<ir::Scatter>() || node.is<ir::CumSum>() || node.is<ir::TopK>()) return true;
- if (node.inputs.empty()) return false;
+  if (node.inputs.empty()) return false;
   const ir::Value& x = *node.inputs[0];
   const bool real = is_float(x.dtype);
   const bool fits_float = real && x.dtype != DType::kFloat64;

@@ -34,12 +34,13 @@ Tactic Candidate::build() const {
 
 Candidates candidates_for(const Problem& problem) {
   Candidates candidates;
- if (has_folded_norm(problem.step)) {
- add_hopper_product(problem, candidates);
- return candidates;
-}
-  for (const auto add : {add_map, add_reduce, add_ordered, add_rows, add_channelwise, add_hopper_product,
-                         add_cublas, add_cudnn, add_tiled_product, add_attention, add_recurrent}) {
+  if (has_folded_norm(problem.step)) {
+    add_hopper_product(problem, candidates);
+    return candidates;
+  }
+  for (const auto add :
+       {add_map, add_reduce, add_ordered, add_rows, add_channelwise, add_hopper_product, add_cublas,
+        add_cudnn, add_tiled_product, add_attention, add_recurrent}) {
     add(problem, candidates);
   }
   if (candidates.empty()) {

@@ -32,7 +32,8 @@ Draw normalized_products(std::int64_t width) {
   return [=](Sketch& s) {
     const auto project = [&](Value* x, std::int64_t columns) {
       const std::int64_t k = x->shape.back().value();
-      return s.b.apply(Op::kAdd, {s.b.matmul(x, s.weight({k, columns}, 2 / std::sqrt(k))), s.weight({columns})});
+      return s.b.apply(
+          Op::kAdd, {s.b.matmul(x, s.weight({k, columns}, 2 / std::sqrt(k))), s.weight({columns})});
     };
     const auto normalize = [&](Value* x, bool center) {
       return s.b.apply(Op::kMul, {s.b.normalize(x, {1e-3F, center}), s.weight({width})});
@@ -240,8 +241,8 @@ const std::vector<Case>& cases() {
       {"large_product", kF16, dense(0, 200, 760), {12001, 5}},
       {"narrow_product", kF16, dense(0, 24, 16), {60000, 129}},
       {"normalized_products", kF16, normalized_products(160), {35, 1, 200}},
-{"large_normalized_products", kF16, normalized_products(256), {4500}},
-{"bf16_product", kBf16, dense(33, 128, 96)},
+      {"large_normalized_products", kF16, normalized_products(256), {4500}},
+      {"bf16_product", kBf16, dense(33, 128, 96)},
       {"tf32_product", kF32, dense(0, 100, 72), {65, 3}, Precision::kTf32},
       {"narrowed_product", kF32, dense(0, 64, 64), {65, 3}, Precision::kFp16},
       {"fp32_product", kF32, dense(0, 67, 45), {130, 1, 0}},
@@ -280,8 +281,8 @@ const std::vector<Case>& cases() {
       {"int8_functions", DType::kInt8, integer_functions, {40}},
       {"int64_functions", DType::kInt64, integer_functions, {40}},
       {"ordered_floats", kF32, ordered, {3, 1}},
-{"ordered_integers", DType::kInt64, ordered, {3}},
-{"movement", kF16, movement, {5000, 1, 0}},
+      {"ordered_integers", DType::kInt64, ordered, {3}},
+      {"movement", kF16, movement, {5000, 1, 0}},
   };
   return all;
 }

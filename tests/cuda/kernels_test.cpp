@@ -34,7 +34,7 @@ class Survey : public Lowering {
   std::unique_ptr<plan::Block> compile(plan::Plan plan, const SymbolValues& usual,
                                        plan::TuningCache& /*tuning*/) override {
     fold_norms(plan, usual, target_, precision());
-for (const plan::Step& step : plan.steps) {
+    for (const plan::Step& step : plan.steps) {
       const Problem problem{plan, step, usual, target_, precision()};
       std::vector<Tactic>& list = tactics[tuning_key(problem)];
       list.clear();

@@ -32,9 +32,10 @@ class EpilogueWriter {
     if (program.empty()) program.push_back({Op::kResult, ir::held_type(output_.dtype)});
     std::string body;
     const bool has_sums = has_folded_norm(step_);
-for (int i = 0; i < std::ssize(program); ++i) {
- const bool per_row = has_sums && hoist(program[i], i);
-      body += fmt::format("      const auto v{} = {};\n", i, per_row ? fmt::format("s.v{}", i) : code_of(program[i]));
+    for (int i = 0; i < std::ssize(program); ++i) {
+      const bool per_row = has_sums && hoist(program[i], i);
+      body += fmt::format("      const auto v{} = {};\n", i,
+                          per_row ? fmt::format("s.v{}", i) : code_of(program[i]));
     }
     const std::string type = type_code(ir::held_type(output_.dtype));
     body += fmt::format("      values[i] = to<{}>(v{});\n", type, program.size() - 1);
@@ -46,8 +47,9 @@ for (int i = 0; i < std::ssize(program); ++i) {
       store = "";
     }
 
-    writer_.declare("struct Operands {\n" + fields_ + "};\nstruct RowSums {\n" + sum_fields_ + "};");
- writer_.member("INLINE void fetch_sums(RowSums& s, int row) const {\n" + sum_loads_ + "  }");
+    writer_.declare("struct Operands {\n" + fields_ + "};\nstruct RowSums {\n" + sum_fields_ +
+                    "};");
+    writer_.member("INLINE void fetch_sums(RowSums& s, int row) const {\n" + sum_loads_ + "  }");
     for (const auto& [name, loads] :
          {std::pair("weights", weight_loads_), {"values", value_loads_}}) {
       writer_.member(fmt::format(
@@ -96,9 +98,11 @@ for (int i = 0; i < std::ssize(program); ++i) {
       const std::string name = fmt::format("in{}", instruction.slot);
       writer_.pointer(name, operand);
       writer_.offset_function(name + "_row", operand.layout, 0, last_);
-      code = fmt::format("quad_sum<{1}>({0} + {0}_row(row))", name, operand.layout.shape.back().value());
+      code = fmt::format("quad_sum<{1}>({0} + {0}_row(row))", name,
+                         operand.layout.shape.back().value());
     } else if (instruction.op == Op::kLiteral ||
-               (ir::arity_of(instruction.op) > 0 && std::ranges::all_of(instruction.args, is_hoisted))) {
+               (ir::arity_of(instruction.op) > 0 &&
+                std::ranges::all_of(instruction.args, is_hoisted))) {
       code = operation_code(instruction, false);
     } else {
       return false;
@@ -110,7 +114,6 @@ for (int i = 0; i < std::ssize(program); ++i) {
   }
 
   std::string load(int slot) {
-    
     const plan::Operand& operand = step_.inputs[slot];
     const Dim& stride = operand.layout.strides.back();
     const std::string name = fmt::format("in{}", slot);
@@ -175,12 +178,12 @@ for (int i = 0; i < std::ssize(program); ++i) {
   /// A row may end within a vector.
   const bool ragged_;
   std::set<std::string> declared_;
- std::set<int> hoisted_;
+  std::set<int> hoisted_;
   std::string fields_;
   std::string weight_loads_;
   std::string value_loads_;
- std::string sum_fields_;
- std::string sum_loads_;
+  std::string sum_fields_;
+  std::string sum_loads_;
 };
 
 }  // namespace

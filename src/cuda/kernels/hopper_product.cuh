@@ -58,7 +58,9 @@ struct Ring {
 struct Share {
   int rank, first_tile, tile_step, tiles, first_slice, slices;
 
-  INLINE Share(const Args& a, u32 block) : rank(block % kCluster), first_tile(block / kCluster),
+  INLINE Share(const Args& a, u32 block)
+      : rank(block % kCluster),
+        first_tile(block / kCluster),
         tile_step(gridDim.x / kCluster),
         tiles(divide_up(a.rows, kTileM * kPair) * kTilesN),
         first_slice(kSplit > 1 ? rank * kSlices / kSplit : 0),
@@ -72,7 +74,8 @@ struct Share {
 
 class Producer {
  public:
-  INLINE Producer(const Args& a, Shared shared, Share share) : a_(a), shared_(shared), share_(share) {}
+  INLINE Producer(const Args& a, Shared shared, Share share)
+      : a_(a), shared_(shared), share_(share) {}
 
   INLINE void run() {
     // The first weights do not depend on the previous kernel.
@@ -162,7 +165,8 @@ INLINE void await_products() {
 
 class Consumer {
  public:
-  INLINE Consumer(const Args& a, Shared shared, Share share, int warp) : a_(a), shared_(shared), share_(share), warp_(warp), group_(kGroups > 1 ? warp / 4 : 0) {}
+  INLINE Consumer(const Args& a, Shared shared, Share share, int warp)
+      : a_(a), shared_(shared), share_(share), warp_(warp), group_(kGroups > 1 ? warp / 4 : 0) {}
 
   INLINE void run() {
     const int turns = kTakeTurns ? kGroups : 1;
@@ -345,7 +349,7 @@ class Consumer {
   int row_, column_;
   float sums_[kRowBlocks][kTileN / 2];
   Operands operands_[kBandsAhead][kRows];
- RowSums row_sums_[kRows];
+  RowSums row_sums_[kRows];
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) CLUSTER

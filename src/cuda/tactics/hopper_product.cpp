@@ -185,19 +185,19 @@ int bands_ahead(const Problem& problem, const Tiling& tiling) {
   const int threads = tiling.threads() * tiling.blocks_per_sm;
   const int registers = tiling.threads() == 384 ? 232 : std::min(168, 65536 / (threads + 96));
   std::int64_t spare = registers - tiling.sums_per_thread() - 28;
-std::int64_t per_band = 1;
+  std::int64_t per_band = 1;
   for (std::size_t slot = 2; slot < problem.step.inputs.size(); ++slot) {
     if (is_summed(problem.step, static_cast<int>(slot))) {
- spare -= std::int64_t{2} * tiling.row_blocks;
- continue;
-}
-const plan::Operand& operand = problem.step.inputs[slot];
+      spare -= std::int64_t{2} * tiling.row_blocks;
+      continue;
+    }
+    const plan::Operand& operand = problem.step.inputs[slot];
     const int last = static_cast<int>(operand.layout.shape.size()) - 1;
     const bool per_row = last > 0 && single_stride(operand.layout, 0, last) != Dim(0);
     per_band += static_cast<std::int64_t>(2 * size_of(operand.dtype)) *
                 (per_row ? 2 * tiling.row_blocks : 1);
   }
-  
+
   return static_cast<int>(std::clamp<std::int64_t>(spare / per_band, 1, tiling.tile_n / 32));
 }
 
@@ -235,8 +235,9 @@ Tactic hopper_tactic(const Problem& problem, const Form& form, const Tiling& til
   write_tiling(writer, tiling);
   writer.constant("kSlices", form.slices());
   writer.constant("kPackedColumns", packed_columns);
-  writer.constant("kEvenRows", m.known_factor() % (std::int64_t{tiling.tile_m()} * tiling.pair) == 0);
-writer.constant("kLoadedRows", box_rows);
+  writer.constant("kEvenRows",
+                  m.known_factor() % (std::int64_t{tiling.tile_m()} * tiling.pair) == 0);
+  writer.constant("kLoadedRows", box_rows);
   writer.type("X", form.dtype);
   writer.pointer("w", {kPackedBuffer, form.dtype});
   const plan::Operand x = problem.input(0);

@@ -126,8 +126,9 @@ std::vector<Tiling> promising_tilings(std::int64_t m, std::int64_t n, std::int64
   tilings.resize(std::min(tilings.size(), kept));
   if (m * round_up(n, 32) >= std::int64_t{64} * 64 * target.multiprocessors) {
     const std::vector<Tiling> large = large_tilings(sizes);
-    tilings.insert(tilings.end(), large.begin(), large.end()); }
- if (tilings.empty()) tilings.push_back({.stages = 4});
+    tilings.insert(tilings.end(), large.begin(), large.end());
+  }
+  if (tilings.empty()) tilings.push_back({.stages = 4});
   return tilings;
 }
 

@@ -37,7 +37,8 @@ Tactic top_k_tactic(const Problem& problem) {
   writer.pointer("chosen", {kWorkspaceBuffer, DType::kInt32});
   writer.size("columns", x.layout.shape.back());
   writer.size("k", k);
-  Tactic tactic = writer.finish(rows_of(x), problem.usually(x.layout.shape.back()) > 1024 ? 1024 : 128);
+  Tactic tactic =
+      writer.finish(rows_of(x), problem.usually(x.layout.shape.back()) > 1024 ? 1024 : 128);
   tactic.workspace_bytes = rows_of(x) * k * sizeof(int);
   return tactic;
 }
@@ -47,7 +48,8 @@ Tactic scatter_tactic(const Problem& problem) {
   const plan::Operand& x = problem.input(0);
   const plan::Operand& updates = problem.input(1);
   KernelWriter writer = writer_for(problem, "scatter");
-  writer.constant("kCombine", static_cast<int>(std::get<ir::Scatter>(problem.step.primitive).combine));
+  writer.constant("kCombine",
+                  static_cast<int>(std::get<ir::Scatter>(problem.step.primitive).combine));
   writer.pointer("updates", updates);
   writer.size("size", element_count(x.layout.shape));
   writer.size("update_count", element_count(updates.layout.shape));
@@ -66,7 +68,9 @@ Tactic scatter_tactic(const Problem& problem) {
   }
   writer.member("INLINE int target_of(int i) const {\n    u64 at;\n    int target = 0;\n" + axes +
                 "    return target;\n  }");
-  return writer.finish(min(ceil_div(element_count(x.layout.shape), kThreads), problem.target.multiprocessors), kThreads);
+  return writer.finish(
+      min(ceil_div(element_count(x.layout.shape), kThreads), problem.target.multiprocessors),
+      kThreads);
 }
 
 }  // namespace
