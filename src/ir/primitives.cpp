@@ -20,6 +20,7 @@ class AttributeList {
   void operator()(const TopK& p) { add(p.largest); }
   void operator()(const Softmax& p) { add(p.log); }
   void operator()(const Normalize& p) { add(p.epsilon, p.center); }
+  void operator()(const QuantizedMatMul& p) { add(p.block_size); }
   void operator()(const Conv& p) { add(p.groups, p.window); }
   void operator()(const ConvTranspose& p) { add(p.groups, p.window); }
   void operator()(const Pool& p) { add(p.kind, p.window); }
@@ -68,7 +69,7 @@ std::string name_of(const Primitive& primitive) {
       "Constant", "Sizes",     "ReadSizes", "Require",   "Map",    "Reshape", "Transpose",
       "Slice",    "Broadcast", "Concat",    "Pad",       "Gather", "Scatter", "Reduce",
       "CumSum",   "TopK",      "Softmax",   "Normalize", "MatMul", "Conv",    "ConvTranspose",
-      "Pool",     "Attention", "Recurrent", "If",        "Loop",   "Opaque"};
+      "Pool",     "Attention", "Recurrent", "If",        "Loop",   "Opaque",  "QuantizedMatMul"};
   static_assert(kNames.size() == std::variant_size_v<Primitive>);
   return kNames[primitive.index()];
 }
@@ -81,6 +82,7 @@ bool has_epilogue(const Primitive& primitive) { return own_input_count(primitive
 
 int own_input_count(const Primitive& primitive) {
   if (is_one_of<MatMul, Conv, ConvTranspose>(primitive)) return 2;
+  if (is_one_of<QuantizedMatMul>(primitive)) return 4;
   return is_one_of<Normalize>(primitive) ? 1 : 0;
 }
 

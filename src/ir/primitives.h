@@ -108,7 +108,7 @@ struct Softmax {
   bool log = false;
 };
 
-// The next four have an epilogue: the node's program, whose operands follow the inputs named here
+// The next five have an epilogue: the node's program, whose operands follow the inputs named here
 // and broadcast as a Map's do.
 
 /// (x): (x - mean) / sqrt(variance + epsilon) along the last axis, or without `center`,
@@ -121,6 +121,12 @@ struct Normalize {
 /// (a [..., M, K], b). b is [K, N], or [..., K, N] of a's rank, the leading axes of both being 1 or
 /// the output's. Narrow floats sum in float32, and 8-bit integers in int32.
 struct MatMul {};
+
+/// (float32 a [..., M, K], 4- or 8-bit integers q [N, K], float32 scales and zeros, both
+/// [N, ceil(K / block_size)]): a w', where w[n, k] = (q[n, k] - zero) * scale of k's block.
+struct QuantizedMatMul {
+  std::int64_t block_size = 1;
+};
 
 /// A sliding window, with an entry per spatial axis.
 struct Window {
@@ -204,16 +210,17 @@ struct Opaque {
   bool repeatable = true;
 };
 
-using Primitive =
-    std::variant<Constant, Sizes, ReadSizes, Require, Map, Reshape, Transpose, Slice, Broadcast,
-                 Concat, Pad, Gather, Scatter, Reduce, CumSum, TopK, Softmax, Normalize, MatMul,
-                 Conv, ConvTranspose, Pool, Attention, Recurrent, If, Loop, Opaque>;
+using Primitive = std::variant<Constant, Sizes, ReadSizes, Require, Map, Reshape, Transpose, Slice,
+                               Broadcast, Concat, Pad, Gather, Scatter, Reduce, CumSum, TopK,
+                               Softmax, Normalize, MatMul, Conv, ConvTranspose, Pool, Attention,
+                               Recurrent, If, Loop, Opaque, QuantizedMatMul>;
 
 /// "MatMul".
 std::string name_of(const Primitive& primitive);
 bool is_view(const Primitive& primitive);
 bool has_epilogue(const Primitive& primitive);
-/// How many inputs come before the program's operands: 0 for Map, 1 for Normalize, 2 for a product.
+/// How many inputs come before the program's operands: 0 for Map, 1 for Normalize, 4 for
+/// QuantizedMatMul and 2 for another product.
 int own_input_count(const Primitive& primitive);
 /// The attributes as one list, which two primitives of a kind share only if they compute the same.
 /// It says nothing of a Constant's source, of regions, or of an Opaque's function.

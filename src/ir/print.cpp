@@ -46,6 +46,9 @@ struct AttributeText {
   std::string operator()(const Normalize& p) const {
     return fmt::format("epsilon={}{}", p.epsilon, p.center ? "" : " rms");
   }
+  std::string operator()(const QuantizedMatMul& p) const {
+    return fmt::format("block={}", p.block_size);
+  }
   std::string operator()(const Conv& p) const {
     return fmt::format("{} groups={}", window_text(p.window), p.groups);
   }

@@ -177,6 +177,16 @@ class NodeChecker {
            "leading axes that broadcast");
     expect_one_float_type(2);
   }
+  void operator()(const QuantizedMatMul& p) const {
+    expect_counts(4, kAny);
+    expect(in(0).rank() >= 2 && in(1).rank() == 2 && p.block_size > 0, "matrices and a block size");
+    const Shape& q = in(1).shape;
+    Shape result = in(0).shape;
+    expect(may_equal(std::exchange(result.back(), q[0]), q[1]) && may_equal(result, out().shape),
+           "[M, K] and [N, K] to give [M, N]");
+    const Shape blocks{q[0], ceil_div(q[1], p.block_size)};
+    expect(in(2).shape == blocks && in(3).shape == blocks, "a scale and a zero per block");
+  }
   void operator()(const Conv& p) const { expect_convolution(p.window, p.groups); }
   void operator()(const ConvTranspose& p) const { expect_convolution(p.window, p.groups); }
   void operator()(const Pool& p) const {

@@ -155,10 +155,14 @@ Value* fuse_maps(Rewriter& rewriter, Node& node) {
   return nullptr;
 }
 
-/// Epilogues stay simple arithmetic, which every device can attach to its fastest kernels.
-bool suits_epilogue(const Node& map, const Node& host) {
+bool is_plain_arithmetic(const ir::Program& program) {
   const auto is_wide = [](const Instruction& step) { return size_of(step.type) > sizeof(float); };
-  return !fetches(map.program) && std::ranges::none_of(map.program, is_wide) &&
+  return !fetches(program) && std::ranges::none_of(program, is_wide);
+}
+
+/// Epilogues stay simple, so that every device can attach them to its fastest kernels.
+bool suits_epilogue(const Node& map, const Node& host) {
+  return is_plain_arithmetic(map.program) &&
          (is_layer_float(map.output()->dtype) || is_integer(host.inputs[0]->dtype));
 }
 
@@ -209,10 +213,18 @@ Value* fuse_epilogue(Rewriter& rewriter, Node& node) {
   return nullptr;
 }
 
-/// Scalars go in first, so that an epilogue holds them as literals.
-Value* inline_splats(Rewriter& rewriter, Node& node) {
+/// Whether a Map made the value from one tensor of bytes alone.
+bool is_dequantized(Rewriter& rewriter, Value* value) {
+  const Node* map = made_by<ir::Map>(view_chain(value).base);
+  return map && map->inputs.size() == 1 && size_of(map->inputs[0]->dtype) == 1 &&
+         is_integer(map->inputs[0]->dtype) && is_float(value->dtype) &&
+         is_plain_arithmetic(map->program) && !rewriter.is_constant(value);
+}
+
+/// These go in first, so that an epilogue holds scalars as literals and reads bytes as they are.
+Value* inline_leaves(Rewriter& rewriter, Node& node) {
   for (int slot = 0; node.is<ir::Map>() && slot < node.inputs.size(); ++slot) {
-    if (!literal_of(node.inputs[slot])) continue;
+    if (!literal_of(node.inputs[slot]) && !is_dequantized(rewriter, node.inputs[slot])) continue;
     if (std::optional<Expression> fused = inline_operand(rewriter, node, slot)) {
       return add_map(rewriter, std::move(*fused), node.output()->dtype);
     }
@@ -223,7 +235,7 @@ Value* inline_splats(Rewriter& rewriter, Node& node) {
 }  // namespace
 
 RuleTable fusion_rules() {
-  static constexpr Rule kRules[] = {inline_splats, simplify_map, fuse_epilogue, fuse_maps};
+  static constexpr Rule kRules[] = {inline_leaves, simplify_map, fuse_epilogue, fuse_maps};
   return kRules;
 }
 

@@ -1,6 +1,8 @@
 // Rewrites an imported graph into the one that a device runs.
 #pragma once
 
+#include <functional>
+
 #include "ingot/device.h"
 #include "ir/graph.h"
 
@@ -12,6 +14,15 @@ struct Options {
   /// The device compiles each Map into a kernel of its own. Then Sizes, Concat, Pad and Gather
   /// become Maps, and Maps fuse through fetches, even at the cost of computing a value twice.
   bool compiles_maps = false;
+  /// A 2-D Conv of fewer than 8 channels takes part of its window into them, through a Map, as
+  /// tensor cores need. An infinite or NaN pixel may then reach one more row of the result.
+  bool fold_narrow_convs = false;
+  /// A MatMul or Conv of dequantised bytes multiplies the bytes, its constant ones as int8.
+  bool integer_products = false;
+  /// A MatMul of floats with dequantised weights becomes a QuantizedMatMul.
+  bool keeps_quantized_weights = false;
+  /// Constants that no pass may read, whatever their size, so that they can be replaced later.
+  std::function<bool(const LazyTensor&)> is_data = nullptr;
 };
 
 /// Keeps the order, types and shapes of the inputs and outputs. Nodes that depend only on constants

@@ -12,7 +12,8 @@ namespace {
 int factor_count(const Node& node) {
   if (node.is<ir::Attention>()) return 3;
   if (node.is<ir::Recurrent>()) return 2;
-  return node.is<ir::Normalize>() ? 0 : own_input_count(node.primitive);
+  const bool is_product = own_input_count(node.primitive) == 2;
+  return is_product ? 2 : 0;
 }
 
 /// Nodes whose float inputs have the type of their output.
@@ -24,8 +25,8 @@ bool summarises(const Node& node) { return node.is<ir::Reduce>() || node.is<ir::
 
 /// Nodes that read and write any float type, whatever the others are.
 bool converts(const Node& node) {
-  return node.is<ir::Map>() || node.is<ir::Pool>() || has_epilogue(node.primitive) ||
-         summarises(node);
+  return node.is<ir::Map>() || node.is<ir::Pool>() || summarises(node) ||
+         (has_epilogue(node.primitive) && !node.is<ir::QuantizedMatMul>());
 }
 
 /// Whether the program turns a small error in an operand into a large one.

@@ -1,6 +1,7 @@
 // Rules that move work into a product's window or into its weights.
 #include <algorithm>
 
+#include "base/checked.h"
 #include "passes/formula.h"
 #include "passes/match.h"
 #include "passes/rules.h"
@@ -33,6 +34,73 @@ Value* pad_into_conv(Rewriter& rewriter, Node& node) {
   std::vector<Value*> inputs = node.inputs;
   inputs[0] = x;
   return rewriter.add(std::move(conv), std::move(inputs), node.output()->type(), node.program);
+}
+
+/// How a window's rows, with all their columns and channels, are laid along the channels.
+struct WindowFold {
+  std::int64_t rows = 1;
+  /// The folded window's height.
+  std::int64_t taps = 1;
+  /// The elements of a row, and that number rounded up for tensor cores.
+  std::int64_t row_length = 1;
+  std::int64_t lanes = 1;
+};
+
+/// [N, H', OW, rows * lanes].
+Value* folded_image(Rewriter& rewriter, const Node& conv, const WindowFold& fold) {
+  const ir::Window& window = conv.as<ir::Conv>()->window;
+  Value* x = conv.inputs[0];
+  const Shape& out = conv.output()->shape;
+  Shape shape{out[0], out[1] + fold.taps - 1, out[2], fold.rows, fold.lanes};
+  Formula formula(shape);
+  const auto by = [&](Op op, int a, const Dim& b) {
+    return formula.apply(op, {a, formula.size(b)});
+  };
+  const auto pixel = [&](int axis, int offset) {
+    const int corner = by(Op::kMul, formula.index(axis + 1), window.strides[axis]);
+    return by(Op::kSub, formula.apply(Op::kAdd, {corner, offset}), window.pad_before[axis]);
+  };
+  const int lane = formula.index(4);
+  const int row = pixel(0, formula.index(3));
+  const int column = pixel(1, by(Op::kDiv, lane, x->shape[3]));
+  const int element = formula.fetch(
+      Op::kFetchOrZero, x, {formula.index(0), row, column, by(Op::kRem, lane, x->shape[3])});
+  const int is_real = by(Op::kLess, lane, fold.row_length);
+  const int result = formula.apply(Op::kSelect, {is_real, element, formula.add({})});
+  shape.pop_back();
+  shape.back() = fold.rows * fold.lanes;
+  return reshaped(rewriter, add_map(rewriter, formula.finish(result), x->dtype), shape);
+}
+
+Value* fold_narrow_conv(Rewriter& rewriter, Node& node) {
+  constexpr std::int64_t kLanes = 8;
+  constexpr std::int64_t kSmallWindow = 64;
+  const auto* conv = node.as<ir::Conv>();
+  if (!conv || !rewriter.options().fold_narrow_convs || conv->groups != 1 ||
+      conv->window.dilations != std::vector<std::int64_t>{1, 1} || !node.program.empty() ||
+      !is_layer_float(node.inputs[0]->dtype) || rewriter.is_constant(node.inputs[0])) {
+    return nullptr;
+  }
+  const Dim& channels = node.inputs[0]->shape[3];
+  if (!channels.is_constant() || channels == 0 || channels.value() >= kLanes) return nullptr;
+  const std::int64_t height = conv->window.size[0];
+  const std::int64_t stride = conv->window.strides[0];
+  WindowFold fold{.row_length = conv->window.size[1] * channels.value()};
+  fold.lanes = round_up(fold.row_length, kLanes);
+  fold.rows = height * fold.row_length <= kSmallWindow ? height : std::min(height, stride);
+  fold.taps = round_up(height, fold.rows) / fold.rows;
+
+  ir::Builder& build = rewriter.build();
+  Value* weights = node.inputs[1];
+  const Dim outputs = weights->shape[0];
+  weights =
+      build.pad(reshaped(rewriter, weights, {outputs, height, fold.row_length}),
+                build.scalar(weights->dtype, 0),
+                {{0, 0, 0}, {0, fold.taps * fold.rows - height, fold.lanes - fold.row_length}});
+  weights = reshaped(rewriter, weights, {outputs, fold.taps, 1, fold.rows * fold.lanes});
+  Value* image = folded_image(rewriter, node, fold);
+  return rewriter.add(ir::Conv{{{fold.taps, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}}, {image, weights},
+                      node.output()->type());
 }
 
 /// A constant with an element for each of the last axis's.
@@ -189,7 +257,7 @@ Value* merge_sibling_layers(Rewriter& rewriter, Node& node) {
 }  // namespace
 
 RuleTable folding_rules() {
-  static constexpr Rule kRules[] = {pad_into_conv, fold_channel_op};
+  static constexpr Rule kRules[] = {pad_into_conv, fold_narrow_conv, fold_channel_op};
   return kRules;
 }
 

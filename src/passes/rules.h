@@ -16,6 +16,8 @@ RuleTable composite_rules();
 RuleTable attention_rules();
 /// Moves padding and constant scales into products.
 RuleTable folding_rules();
+/// Lets products read quantised values as they are stored.
+RuleTable quantized_rules();
 /// Turns data movement into Maps, on a device that compiles them.
 RuleTable lowering_rules();
 RuleTable fusion_rules();

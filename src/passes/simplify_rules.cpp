@@ -12,13 +12,22 @@
 namespace ingot::passes {
 namespace {
 
-/// A scalar, or a small table of positions or truths: what a graph is wired with, not trained in.
-bool is_structure(const Value* value) {
+/// A scalar, or a short list of positions, truths or zero points: what a graph is wired with,
+/// rather than trained in.
+bool is_structure(const Options& options, const Value* value) {
   constexpr std::int64_t kMostElements = 4096;
-  if (!made_by<ir::Constant>(value) || value->dtype == DType::kString) return false;
+  constexpr std::int64_t kMostZeroPoints = 1 << 18;
+  const Node* constant = made_by<ir::Constant>(value);
+  if (!constant || value->dtype == DType::kString ||
+      (options.is_data && options.is_data(*constant->as<ir::Constant>()->source))) {
+    return false;
+  }
   const std::int64_t count = element_count(value->shape).value();
-  const bool is_table = value->dtype == DType::kBool || value->dtype == DType::kInt64;
-  return count == 1 || (is_table && count > 0 && count <= kMostElements);
+  if (count <= 1) return count == 1;
+  if (is_integer(value->dtype) && size_of(value->dtype) == 1) {
+    return value->rank() == 1 && count <= kMostZeroPoints;
+  }
+  return (value->dtype == DType::kBool || value->dtype == DType::kInt64) && count <= kMostElements;
 }
 
 Value* add_splat(Rewriter& rewriter, ir::Instruction source, const Value* like) {
@@ -28,12 +37,12 @@ Value* add_splat(Rewriter& rewriter, ir::Instruction source, const Value* like) 
 }
 
 /// Such as a mask's "position >= 0".
-bool is_test_of_structure(const Node& node) {
+bool is_test_of_structure(const Options& options, const Node& node) {
   if (node.output()->dtype != DType::kBool) return false;
   for (const Op op : {Op::kLess, Op::kLessEqual, Op::kEqual}) {
     const std::vector<Value*> sides = operands_of(node.output(), op);
     for (int side = 0; side < sides.size(); ++side) {
-      if (is_structure(sides[side]) && sides[side]->shape == node.output()->shape &&
+      if (is_structure(options, sides[side]) && sides[side]->shape == node.output()->shape &&
           literal_of(sides[1 - side])) {
         return true;
       }
@@ -44,7 +53,8 @@ bool is_test_of_structure(const Node& node) {
 
 Value* uniform_constant_to_literal(Rewriter& rewriter, Node& node) {
   Value* value = node.output();
-  if (!is_structure(value) && !is_test_of_structure(node)) return nullptr;
+  const Options& options = rewriter.options();
+  if (!is_structure(options, value) && !is_test_of_structure(options, node)) return nullptr;
   const std::optional<Tensor> tensor = eval::try_constant(*value);
   if (!tensor) return nullptr;
   const std::size_t size = size_of(value->dtype);

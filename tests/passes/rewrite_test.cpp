@@ -54,6 +54,12 @@ TEST_F(Cleanup, NeverReadsWeights) {
   EXPECT_NO_THROW(passes::optimize(graph(), {.precision = Precision::kFp16}));
 }
 
+TEST_F(Cleanup, LeavesDataAsConstants) {
+  Value* y = plus(floats({3}), number(2));
+  optimized({y}, {.is_data = [](const LazyTensor&) { return true; }});
+  EXPECT_EQ(to_text(running<ir::Map>().at(0)->program), "in0 + in1");
+}
+
 TEST_F(Cleanup, FoldsScalarsInTheirOwnType) {
   for (const DType dtype : {DType::kUint8, DType::kInt32, DType::kUint64, DType::kFloat16}) {
     Value* large = minus(integer_scalar(dtype, 3), constant(tensor(dtype, {}, {8})));
@@ -119,6 +125,22 @@ TEST_F(Layout, OnlyZeroPaddingJoinsAConvolution) {
   EXPECT_EQ(optimized({conv2d(pad(x, number(0), spatial), 3, 3)}), "Conv");
   EXPECT_EQ(optimized({conv2d(pad(x, number(1), spatial), 3, 3)}), "Pad Conv");
   EXPECT_EQ(optimized({conv2d(pad(x, number(0), {{0, 1, 0, 0}, {0, 0, 0, 0}}), 3, 3)}), "Pad Conv");
+}
+
+TEST_F(Layout, ANarrowImageTakesItsWindowIntoItsChannels) {
+  Value* x = transpose(floats({2, 3, input_size("n"), 16}), {0, 2, 3, 1});
+  given = {random_tensor(kFloat, {2, 3, 17, 16}, 1)};
+  const auto folded = [&](std::int64_t size, std::int64_t stride, std::int64_t padding) {
+    const ir::Window window{
+        {size, size}, {stride, stride}, {1, 1}, {padding, padding}, {padding, 0}};
+    Value* y = relu(conv(x, weights({4, size, size, 3}), {window}));
+    EXPECT_EQ(optimized({y}, {.compiles_maps = true, .fold_narrow_convs = true}), "Map Conv");
+    return running<ir::Conv>().at(0)->inputs[1]->shape;
+  };
+  EXPECT_EQ(folded(7, 2, 3), (Shape{4, 4, 1, 48}));
+  EXPECT_EQ(folded(3, 2, 1), (Shape{4, 1, 1, 48}));
+  EXPECT_EQ(folded(8, 8, 0), (Shape{4, 1, 1, 192}));
+  EXPECT_EQ(folded(5, 1, 2), (Shape{4, 5, 1, 16}));
 }
 
 TEST_F(Layout, AMapWritesTheLayoutThatIsWanted) {
