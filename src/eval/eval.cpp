@@ -45,6 +45,9 @@ struct Compute {
   Results operator()(const ir::Softmax& p) const { return {softmax(in[0], p.log)}; }
   Results operator()(const ir::Normalize& p) const { return {normalize(in[0], p)}; }
   Results operator()(const ir::MatMul&) const { return {matmul(in[0], in[1], shape)}; }
+  Results operator()(const ir::QuantizedMatMul& p) const {
+    return {quantized_matmul(in, p.block_size, shape)};
+  }
   Results operator()(const ir::Conv& p) const {
     return {conv(in, p.window, p.groups, /*transpose=*/false, symbols, shape)};
   }

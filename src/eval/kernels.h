@@ -40,6 +40,7 @@ Tensor softmax(const Tensor& x, bool log);
 Tensor normalize(const Tensor& x, const ir::Normalize& normalize);
 
 Tensor matmul(const Tensor& a, const Tensor& b, const Extents& shape);
+Tensor quantized_matmul(Inputs in, std::int64_t block_size, const Extents& shape);
 Tensor conv(Inputs inputs, const ir::Window& window, std::int64_t groups, bool transpose,
             const SymbolValues& symbols, const Extents& shape);
 Tensor pool(const Tensor& x, const ir::Pool& pool, const SymbolValues& symbols,

@@ -98,6 +98,24 @@ Tensor matmul(const Tensor& a, const Tensor& b, const Extents& shape) {
   });
 }
 
+Tensor quantized_matmul(Inputs in, int64_t block_size, const Extents& shape) {
+  const int64_t columns = in[1].dim(0);
+  const int64_t depth = in[1].dim(1);
+  const std::vector<double> stored = to_doubles(in[1]);
+  const auto scales = elements<float>(in[2]);
+  const auto zeros = elements<float>(in[3]);
+  const Tensor weights = uninitialized(DType::kFloat32, {depth, columns});
+  const auto real = elements<float>(weights);
+  for (int64_t n = 0; n < columns; ++n) {
+    for (int64_t k = 0; k < depth; ++k) {
+      const int64_t block = n * in[2].dim(1) + k / block_size;
+      const auto level = static_cast<float>(stored[n * depth + k]);
+      real[k * columns + n] = (level - zeros[block]) * scales[block];
+    }
+  }
+  return matmul(in[0], weights, shape);
+}
+
 Tensor conv(Inputs inputs, const ir::Window& window, int64_t groups, bool transpose,
             const SymbolValues& symbols, const Extents& shape) {
   const Extents x_shape = inputs[0].shape();

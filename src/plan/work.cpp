@@ -11,6 +11,7 @@ class WorkCounter {
       : step_(step), symbols_(symbols), results_(count(step.outputs[0])) {}
 
   double operator()(const ir::MatMul&) const { return 2 * results_ * last_size(0); }
+  double operator()(const ir::QuantizedMatMul&) const { return 2 * results_ * last_size(0); }
   double operator()(const ir::Conv&) const { return 2 * results_ * weights_per_output(); }
   double operator()(const ir::ConvTranspose&) const {
     return 2 * count(step_.inputs[0]) / std::max(last_size(0), 1.0) * count(step_.inputs[1]);
