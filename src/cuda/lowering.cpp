@@ -23,7 +23,9 @@ bool has_device_types(const ir::Node& node) {
 }  // namespace
 
 passes::Options Lowering::pass_options() const {
-  return {.precision = precision_, .compiles_maps = true};
+  return {.precision = precision_,
+          .compiles_maps = true,
+          .fold_narrow_convs = precision_ != Precision::kFp32};
 }
 
 bool Lowering::supports(const ir::Node& node) const {
