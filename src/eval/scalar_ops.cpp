@@ -130,6 +130,11 @@ void apply_to_floats(Op op, DType type, const Tile& tile) {
       return unary<T>(tile, [](T x) { return std::fabs(x); });
     case Op::kIsNan:
       return unary<T, int64_t>(tile, [](T x) { return std::isnan(x); });
+    case Op::kFinite:
+      return unary<T>(tile, [](T x) {
+        if (!std::isfinite(x)) fail(ErrorCode::kInvalidValue, "{}", ir::kOverflowText);
+        return x;
+      });
     case Op::kAdd:
       return binary<T>(tile, [](T a, T b) { return a + b; });
     case Op::kSub:

@@ -12,14 +12,13 @@ namespace ingot::ir {
 namespace {
 
 constexpr std::array kOpNames = {
-    "load",        "result", "literal", "index",      "size",  "fetch",   "fetch_or_zero",
-    "cast",        "neg",    "abs",     "sign",       "not",   "floor",   "ceil",
-    "round",       "sqrt",   "exp",     "expm1",      "log",   "log1p",   "sin",
-    "cos",         "tan",    "asin",    "acos",       "atan",  "sinh",    "cosh",
-    "tanh",        "asinh",  "acosh",   "atanh",      "erf",   "sigmoid", "gelu",
-    "is_nan",      "add",    "sub",     "mul",        "div",   "mod",     "rem",
-    "pow",         "min",    "max",     "and",        "or",    "xor",     "shift_left",
-    "shift_right", "equal",  "less",    "less_equal", "select"};
+    "load", "result",     "literal",     "index",  "size",   "fetch",      "fetch_or_zero", "cast",
+    "neg",  "abs",        "sign",        "not",    "floor",  "ceil",       "round",         "sqrt",
+    "exp",  "expm1",      "log",         "log1p",  "sin",    "cos",        "tan",           "asin",
+    "acos", "atan",       "sinh",        "cosh",   "tanh",   "asinh",      "acosh",         "atanh",
+    "erf",  "sigmoid",    "gelu",        "is_nan", "finite", "add",        "sub",           "mul",
+    "div",  "mod",        "rem",         "pow",    "min",    "max",        "and",           "or",
+    "xor",  "shift_left", "shift_right", "equal",  "less",   "less_equal", "select"};
 static_assert(kOpNames.size() == static_cast<std::size_t>(Op::kSelect) + 1);
 
 const char* infix_of(Op op) {
@@ -35,7 +34,7 @@ const char* infix_of(Op op) {
 bool accepts(Op op, DType type) {
   if (op == Op::kEqual || op == Op::kSelect) return true;
   if (type == DType::kString) return false;
-  if (op >= Op::kSqrt && op <= Op::kGelu) return is_float(type);
+  if ((op >= Op::kSqrt && op <= Op::kGelu) || op == Op::kFinite) return is_float(type);
   if (op == Op::kNot || (op >= Op::kAnd && op <= Op::kShiftRight)) return !is_float(type);
   return true;
 }
@@ -76,6 +75,11 @@ std::string instruction_text(const Program& program, const Instruction& instruct
 }
 
 }  // namespace
+
+const char* const kOverflowText =
+    "a value overflowed float16 on its way here, or an input holds NaN or infinity. Build with "
+    "--samples DIR (samples=) to keep the layers that overflow in float32, name them with "
+    "--keep-fp32, or use --precision bf16";
 
 bool Instruction::operator==(const Instruction& other) const {
   return op == other.op && type == other.type && slot == other.slot && integer == other.integer &&

@@ -49,8 +49,9 @@ enum class Op : std::uint8_t {
   kAtanh,
   kErf,
   kSigmoid,
-  kGelu,   ///< The erf form.
-  kIsNan,  ///< Gives bool.
+  kGelu,    ///< The erf form.
+  kIsNan,   ///< Gives bool.
+  kFinite,  ///< The float itself. If it is infinite or NaN, the run fails with `kOverflowText`.
   // Two arguments.
   kAdd,
   kSub,
@@ -92,6 +93,8 @@ struct Instruction {
 
 /// The last instruction is the result. An empty epilogue leaves the primitive's result as it is.
 using Program = std::vector<Instruction>;
+
+extern const char* const kOverflowText;
 
 /// float32 for the narrower floats, else the type itself. Only a kCast has a narrow float `type`.
 DType held_type(DType type);

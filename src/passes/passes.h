@@ -8,6 +8,8 @@
 
 namespace ingot::passes {
 
+struct NarrowingPolicy;
+
 struct Options {
   /// kFp16 and kBf16 narrow the storage of float32 values, where that is safe.
   Precision precision = Precision::kFp32;
@@ -17,12 +19,17 @@ struct Options {
   /// A 2-D Conv of fewer than 8 channels takes part of its window into them, through a Map, as
   /// tensor cores need. An infinite or NaN pixel may then reach one more row of the result.
   bool fold_narrow_convs = false;
-  /// A MatMul or Conv of dequantised bytes multiplies the bytes, its constant ones as int8.
+  /// A MatMul or Conv of dequantised bytes multiplies the bytes, its constant ones as int8. The
+  /// epilogue of any product or normalisation may then give bytes.
   bool integer_products = false;
   /// A MatMul of floats with dequantised weights becomes a QuantizedMatMul.
   bool keeps_quantized_weights = false;
+  /// A MatMul of dequantised float8_e4m3fn values multiplies them as stored, and sums in float32.
+  bool float8_products = false;
   /// Constants that no pass may read, whatever their size, so that they can be replaced later.
   std::function<bool(const LazyTensor&)> is_data = nullptr;
+  /// See passes/precision.h.
+  const NarrowingPolicy* narrowing = nullptr;
 };
 
 /// Keeps the order, types and shapes of the inputs and outputs. Nodes that depend only on constants
