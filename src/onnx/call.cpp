@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/elements.h"
+#include "onnx/operators.h"
 #include "onnx/raw_data.h"
 #include "onnx/scope.h"
 
@@ -32,9 +33,19 @@ bool Call::wants_output(int index) const {
   return index < output_count() && !node_->outputs[index].empty();
 }
 
-Expr Call::input(int index, int least_rank) const {
+ir::Value* Call::any_input(int index) const {
   if (!has_input(index)) fail(kInvalid, "input {} is required, but is missing", index);
-  const Expr x = wrap(inputs_[index]);
+  return inputs_[index];
+}
+
+std::optional<Expr> Call::optional_input(int index) const {
+  return has_input(index) ? std::optional(input(index)) : std::nullopt;
+}
+
+Expr Call::input(int index, int least_rank) const {
+  const Expr x = wrap(any_input(index));
+  if (scope_->composite(x.value()))
+    scope_->check_is_tensor(x.value(), "input '" + node_->inputs[index] + "'");
   if (x.rank() < least_rank) {
     fail(kInvalid, "input '{}' has the shape {}, expected a rank of at least {}",
          node_->inputs[index], to_text(x.shape()), least_rank);
@@ -83,17 +94,6 @@ Dim Call::size(Expr integer, const std::string& what) const {
 std::optional<std::vector<Dim>> Call::sizes(std::string_view attribute, int index) const {
   if (has(attribute)) return to_shape(integers(attribute));
   return has_input(index) ? std::optional(sizes(index)) : std::nullopt;
-}
-
-std::optional<Call::Integers> Call::constants(std::string_view attribute, int index) const {
-  const std::optional<std::vector<Dim>> dims = sizes(attribute, index);
-  if (!dims) return std::nullopt;
-  if (!is_constant(*dims)) {
-    fail(ErrorCode::kUnsupportedNodeDynamic,
-         "its {} must be constant, but '{}' is known only when the model runs", attribute,
-         node_->inputs[index]);
-  }
-  return evaluate(*dims, {});
 }
 
 std::optional<std::vector<Dim>> Call::known_sizes(Expr integers) const {
@@ -170,6 +170,32 @@ TensorPtr Call::tensor(std::string_view name) const { return attribute<TensorPtr
 
 const Graph& Call::graph(std::string_view name) const { return *attribute<GraphPtr>(name); }
 
+std::vector<Expr> Call::invoke(const std::string& op_type,
+                               const std::vector<std::optional<Expr>>& inputs,
+                               std::vector<Attribute> attributes, int output_count) const {
+  Node node{op_type, {}, std::vector<std::string>(output_count, "result"), std::move(attributes)};
+  std::vector<ir::Value*> values;
+  for (const std::optional<Expr>& input : inputs) {
+    values.push_back(input ? input->value() : nullptr);
+    node.inputs.push_back(input ? input->value()->name : "");
+  }
+  Call call(*scope_, node, kNewestOpset, std::move(values));
+  return find_operator("", op_type)->lower(call).values;
+}
+
+std::vector<Expr> Call::on_host(ir::Opaque function, const std::vector<Expr>& inputs,
+                                std::vector<ir::Type> outputs, std::vector<Symbol> defines) const {
+  ir::Node& node = builder().add(std::move(function), values_of(inputs), std::move(outputs));
+  node.defines = std::move(defines);
+  std::vector<Expr> results;
+  for (const auto& output : node.outputs) results.push_back(wrap(output.get()));
+  return results;
+}
+
+Dim Call::new_size(std::vector<Symbol>& defines, const Dim& most) const {
+  return scope_->new_size(defines, {0, most.bounds().most});
+}
+
 Expr Call::scalar(DType dtype, double value) const {
   return wrap(is_float(dtype) ? builder().scalar(dtype, value)
                               : builder().integer_scalar(dtype, static_cast<std::int64_t>(value)));
@@ -207,6 +233,61 @@ std::vector<int> to_axes(const std::vector<std::int64_t>& axes, int rank) {
     result.push_back(axis);
   }
   return result;
+}
+
+std::vector<Dim> axis_flags(const Call& call, const std::vector<Dim>& axes, int rank) {
+  if (is_constant(axes)) to_axes(evaluate(axes, {}), rank);
+  if (rank > kMaxRank) fail(kInvalid, "{} axes are over the limit of {}", rank, kMaxRank);
+  std::vector<Dim> flags(rank, 0);
+  Dim found = 0;
+  for (const int axis : axis_range(0, rank)) {
+    for (const Dim& given : axes)
+      flags[axis] = max(flags[axis], equal(given, axis) + equal(given, axis - rank));
+    found = found + flags[axis];
+  }
+  call.builder().require(equal(found, std::ssize(axes)),
+                         "the axes must be distinct and in range for a tensor of rank {}", {rank});
+  return flags;
+}
+
+Shape without_axes(const Shape& shape, const std::vector<Dim>& flags, std::size_t count) {
+  if (count > shape.size())
+    fail(kInvalid, "{} axes are given for a tensor of rank {}", count, shape.size());
+  Shape kept(shape.size() - count, 0);
+  Dim place = 0;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    for (std::int64_t i = 0; i < std::ssize(kept); ++i) {
+      kept[i] = select(flags[axis], kept[i], select(equal(place, i), shape[axis], kept[i]));
+    }
+    place = place + 1 - flags[axis];
+  }
+  return kept;
+}
+
+Shape around_axis(const Call& call, const Shape& shape, const Dim& axis) {
+  const std::vector<Dim> flags = axis_flags(call, {axis}, static_cast<int>(shape.size()));
+  Shape parts(3, 1);
+  Dim is_past = 0;
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    parts[0] = parts[0] * select(is_past + flags[i], 1, shape[i]);
+    parts[1] = select(flags[i], shape[i], parts[1]);
+    parts[2] = parts[2] * select(is_past, shape[i], 1);
+    is_past = is_past + flags[i];
+  }
+  return parts;
+}
+
+std::vector<Expr> split_into(const Call& call, Expr x, int axis, const std::vector<Dim>& lengths) {
+  Shape starts = {0};
+  for (const Dim& length : lengths) {
+    starts.push_back(starts.back() + call.not_negative(length, "the length of a part"));
+  }
+  call.builder().require_equal(starts.back(), x.dim(axis),
+                               "the sum of the parts and the size of the axis");
+  std::vector<Expr> parts;
+  for (std::size_t i = 0; i < lengths.size(); ++i)
+    parts.push_back(slice(x, axis, starts[i], max(lengths[i], 0)));
+  return parts;
 }
 
 void check_length(std::string_view what, std::size_t given, std::size_t expected) {

@@ -33,6 +33,7 @@ class Call {
   Scope& scope() const { return *scope_; }
   ir::Builder& builder() const;
   Expr wrap(ir::Value* value) const { return {builder(), value}; }
+  const Node& node() const { return *node_; }
   std::int64_t opset() const { return opset_; }
   int output_count() const { return static_cast<int>(node_->outputs.size()); }
   bool wants_output(int index) const;
@@ -41,6 +42,9 @@ class Call {
 
   int input_count() const { return static_cast<int>(inputs_.size()); }
   bool has_input(int index) const { return index < input_count() && inputs_[index]; }
+  /// A tensor, a sequence or an optional.
+  ir::Value* any_input(int index) const;
+  std::optional<Expr> optional_input(int index) const;
   Expr input(int index, int least_rank = 0) const;
   std::vector<Expr> inputs(int first = 0) const;
   Expr floats(int index, int least_rank = 0) const;
@@ -56,8 +60,7 @@ class Call {
   Dim size(Expr integer, const std::string& what) const;
   /// The attribute, or else the input that replaced it in later opsets.
   std::optional<std::vector<Dim>> sizes(std::string_view attribute, int index) const;
-  /// The same, where they must be constant.
-  std::optional<Integers> constants(std::string_view attribute, int index) const;
+
   /// Nothing if they depend on data.
   std::optional<std::vector<Dim>> known_sizes(Expr integers) const;
   std::optional<std::vector<double>> known_reals(Expr x) const;
@@ -82,6 +85,15 @@ class Call {
 
   // New values.
 
+  /// The results of another operator, at the newest opset.
+  std::vector<Expr> invoke(const std::string& op_type,
+                           const std::vector<std::optional<Expr>>& inputs,
+                           std::vector<Attribute> attributes = {}, int output_count = 1) const;
+  /// A node that the host computes. Each of `defines` is a whole axis of an output.
+  std::vector<Expr> on_host(ir::Opaque function, const std::vector<Expr>& inputs,
+                            std::vector<ir::Type> outputs, std::vector<Symbol> defines = {}) const;
+  Dim new_size(std::vector<Symbol>& defines, const Dim& most = Interval::kUnbounded) const;
+
   Expr scalar(DType dtype, double value) const;
   Expr list(const std::vector<float>& values) const;
   Expr zeros(DType dtype, Shape shape) const;
@@ -104,6 +116,14 @@ class Call {
 int to_axis(std::int64_t axis, int rank);
 /// Also refuses an axis that is given twice.
 std::vector<int> to_axes(const std::vector<std::int64_t>& axes, int rank);
+/// For each axis, whether it is among `axes`, which may be known only when the model runs.
+std::vector<Dim> axis_flags(const Call& call, const std::vector<Dim>& axes, int rank);
+/// The shape without the flagged axes, of which there are `count`.
+Shape without_axes(const Shape& shape, const std::vector<Dim>& flags, std::size_t count);
+/// As [outer, the axis, inner].
+Shape around_axis(const Call& call, const Shape& shape, const Dim& axis);
+/// Cuts a whole axis into parts.
+std::vector<Expr> split_into(const Call& call, Expr x, int axis, const std::vector<Dim>& lengths);
 void check_length(std::string_view what, std::size_t given, std::size_t expected);
 /// `operand`, once checked to broadcast to the shape of `x` without enlarging it.
 Expr fitting(Expr operand, Expr x);

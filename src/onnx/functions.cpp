@@ -35,13 +35,21 @@ struct Use {
   int count = 0;
 };
 
+const char* advice_for(const std::string& domain) {
+  if (domain == "ai.onnx.preview.training") return "; Ingot does not train";
+  const bool is_known =
+      domain.empty() || domain == "com.microsoft" || domain.starts_with("ai.onnx.");
+  return is_known ? "" : "; if it is a plugin, register it first";
+}
+
 Diagnostic describe(const Use& use) {
   const Node& node = *use.first;
   Diagnostic diagnostic = make_diagnostic(
       ErrorCode::kUnsupportedNode,
-      fmt::format("the operator {}{} is not supported{}", node.op_type,
+      fmt::format("the operator {}{} is not supported{}{}", node.op_type,
                   node.domain.empty() ? "" : " of the domain " + node.domain,
-                  use.count == 1 ? "" : fmt::format(" ({} nodes use it)", use.count)));
+                  use.count == 1 ? "" : fmt::format(" ({} nodes use it)", use.count),
+                  advice_for(node.domain)));
   diagnostic.node = use.index;
   diagnostic.node_name = node.name;
   diagnostic.node_operator = node.op_type;
@@ -81,7 +89,8 @@ std::vector<Diagnostic> find_unsupported(std::span<const Node> nodes, const Func
       for (const Graph* graph : graphs_of(node)) pending.emplace_back(graph->nodes);
       if (const Function* function = functions.find(node)) {
         if (called.insert(function).second) pending.emplace_back(function->nodes);
-      } else if (!find_operator(node.domain, node.op_type)) {
+      } else if (!find_operator(node.domain, node.op_type) &&
+                 !find_custom_operator(node.domain, node.op_type)) {
         ++uses.try_emplace({node.domain, node.op_type}, Use{&node, index}).first->second.count;
       }
       ++index;

@@ -85,23 +85,23 @@ class MainGraph {
         shape[axis] = symbol_for(declared[axis].name, input.name, axis);
     }
     scope_.define(input.name, result_.graph->add_input({*input.type.dtype, shape}, input.name));
-    result_.inputs.push_back(describe(input.name));
+    result_.inputs.push_back(describe(input.name, scope_.find(input.name)));
   }
 
-  void add_output(const ValueInfo& output) {
+  void add_output(const ValueInfo& output, ir::Value* value) {
     check_is_tensor(output, "output");
-    const TensorInfo info = describe(output.name);
+    const TensorInfo info = describe(output.name, value);
     if (output.type.dtype.value_or(info.dtype) != info.dtype) {
       fail(ErrorCode::kInvalidGraph, "output '{}' is declared as {}, but the graph computes {}",
            output.name, name_of(*output.type.dtype), name_of(info.dtype));
     }
-    result_.graph->outputs.push_back(scope_.find(output.name));
+    result_.graph->outputs.push_back(value);
     result_.outputs.push_back(info);
   }
 
-  TensorInfo describe(const std::string& name) {
-    const ir::Value* value = scope_.find(name);
+  TensorInfo describe(const std::string& name, const ir::Value* value) const {
     if (!value) fail(ErrorCode::kInvalidGraph, "a tensor's name must not be empty");
+    scope_.check_is_tensor(value, "'" + name + "'");
     return {name, value->dtype, value->shape};
   }
 
@@ -181,8 +181,10 @@ ImportedModel import_model(const Model& model, const std::set<std::string>& over
     if (replaced.contains(tensor.get())) continue;
     define(tensor->name, [&] { main.scope().define_initializer(tensor); });
   }
-  if (faults.attempt([&] { main.scope().lower(graph.nodes); })) {
-    for (const ValueInfo& output : graph.outputs) faults.attempt([&] { main.add_output(output); });
+  Values results;
+  faults.attempt([&] { results = main.scope().lower(graph.nodes, names_of(graph.outputs)); });
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    faults.attempt([&] { main.add_output(graph.outputs[i], results[i]); });
   }
   faults.throw_if_any();
   if (graph.outputs.empty()) fail(ErrorCode::kInvalidGraph, "the model has no outputs");
@@ -207,8 +209,28 @@ void Importer::add_initializer(const TensorPtr& tensor) {
   state_->scope().define_initializer(tensor);
 }
 void Importer::add_node(const Node& node, int index) { state_->add_node(node, index); }
-void Importer::add_output(const ValueInfo& output) { state_->add_output(output); }
-TensorInfo Importer::describe(const std::string& name) const { return state_->describe(name); }
+void Importer::add_output(const ValueInfo& output) {
+  state_->add_output(output, state_->scope().find(output.name));
+}
+TensorInfo Importer::describe(const std::string& name) const {
+  return state_->describe(name, state_->scope().find(name));
+}
+
+void Importer::add_placeholder(const std::string& name, DType dtype, Shape shape) {
+  Scope& scope = state_->scope();
+  check_limits(name, dtype, shape);
+  scope.define(name, scope.builder().graph().add_input({dtype, std::move(shape)}, name));
+}
+
+Dim Importer::new_size(std::string name, Interval bounds) {
+  return Dim(state_->scope().builder().graph().symbols->add(std::move(name), bounds));
+}
+
+std::optional<std::vector<Dim>> Importer::known_sizes(const std::string& name) const {
+  describe(name);
+  return state_->scope().known().sizes(state_->scope().find(name));
+}
+
 ImportedModel Importer::finish() && { return state_->take(); }
 
 }  // namespace ingot::onnx

@@ -46,7 +46,13 @@ class Importer {
   void add_node(const Node& node, int index);
   void add_output(const ValueInfo& output);
 
+  /// For inference only: an input of any shape, after which the importer cannot be finished.
+  void add_placeholder(const std::string& name, DType dtype, Shape shape);
+  Dim new_size(std::string name, Interval bounds = {});
+
   TensorInfo describe(const std::string& name) const;
+  /// The elements of a small integer tensor, if they do not depend on data.
+  std::optional<std::vector<Dim>> known_sizes(const std::string& name) const;
   ImportedModel finish() &&;
 
  private:

@@ -176,6 +176,23 @@ std::optional<Ratios> run_on_ratios(const ir::Node& node, const std::vector<cons
   return run_movement(node, known, inputs);
 }
 
+/// Visits the value after those that it may be computed from. `visit` must add each to `done`.
+template <class Map, class Visit>
+void visit_inputs_first(const ir::Value* value, const Map& done, const Visit& visit) {
+  for (std::vector pending = {value}; !pending.empty();) {
+    const ir::Value* next = pending.back();
+    const std::size_t waiting = pending.size();
+    if (!done.contains(next) && may_be_known(*next)) {
+      for (const ir::Value* input : next->producer->inputs) {
+        if (!done.contains(input)) pending.push_back(input);
+      }
+    }
+    if (pending.size() > waiting) continue;
+    if (!done.contains(next)) visit(next);
+    pending.pop_back();
+  }
+}
+
 std::vector<Dim> dims_in(const Tensor& tensor) { return to_shape(to_integers(tensor)); }
 
 }  // namespace
@@ -197,25 +214,26 @@ void KnownValues::evaluate(const ir::Node& node) {
   }
 }
 
+bool KnownValues::is_derivable(const ir::Value* value) {
+  visit_inputs_first(value, derivable_, [&](const ir::Value* next) {
+    derivable_[next] = may_be_known(*next) &&
+                       std::ranges::all_of(next->producer->inputs,
+                                           [&](auto* input) { return derivable_.at(input); });
+  });
+  return derivable_.at(value);
+}
+
 const std::optional<Known>& KnownValues::find(const ir::Value* value) {
-  std::vector<const ir::Value*> pending = {value};
-  while (!pending.empty()) {
-    const ir::Value* next = pending.back();
-    if (!known_.contains(next) && may_be_known(*next)) {
-      const std::vector<ir::Value*>& inputs = next->producer->inputs;
-      const std::size_t waiting = pending.size();
-      for (const ir::Value* input : inputs) {
-        if (!known_.contains(input)) pending.push_back(input);
-      }
-      if (pending.size() > waiting) continue;
-      if (std::ranges::all_of(inputs, [&](auto* input) { return known_[input].has_value(); })) {
-        evaluate(*next->producer);
-      }
+  // No weight is read for nothing, since a weight that was read cannot be refitted.
+  if (!is_derivable(value)) return known_[value];
+  visit_inputs_first(value, known_, [&](const ir::Value* next) {
+    if (std::ranges::all_of(next->producer->inputs,
+                            [&](auto* input) { return known_.at(input).has_value(); })) {
+      evaluate(*next->producer);
     }
     known_.try_emplace(next);
-    pending.pop_back();
-  }
-  return known_[value];
+  });
+  return known_.at(value);
 }
 
 std::optional<Tensor> KnownValues::constant(const ir::Value* value) {

@@ -33,10 +33,13 @@ class KnownValues {
   ir::Value* materialize(const ir::Value* value, ir::Builder& builder);
 
  private:
+  /// Whether it comes from small constants and sizes alone.
+  bool is_derivable(const ir::Value* value);
   const std::optional<Known>& find(const ir::Value* value);
   void evaluate(const ir::Node& node);
   std::vector<Dim> read_parts(Expr integers, int depth);
 
+  std::unordered_map<const ir::Value*, bool> derivable_;
   std::unordered_map<const ir::Value*, std::optional<Known>> known_;
   std::unordered_map<const ir::Value*, std::vector<Dim>> read_;
 };

@@ -11,8 +11,6 @@ namespace {
 
 using Names = std::vector<std::string_view>;
 
-Names names_used(const Node& node);
-
 /// The names that a graph takes from the graphs around it.
 void add_captured_names(const Graph& graph, Names& names) {
   std::unordered_set<std::string_view> seen;
@@ -29,13 +27,13 @@ void add_captured_names(const Graph& graph, Names& names) {
   }
 }
 
+}  // namespace
+
 Names names_used(const Node& node) {
   Names names(node.inputs.begin(), node.inputs.end());
   for (const Graph* graph : graphs_of(node)) add_captured_names(*graph, names);
   return names;
 }
-
-}  // namespace
 
 std::vector<const Graph*> graphs_of(const Node& node) {
   std::vector<const Graph*> graphs;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "onnx/model.h"
@@ -10,6 +11,9 @@ namespace ingot::onnx {
 /// The nodes' indices, each after those whose outputs it uses, and otherwise in the order given.
 /// Throws if they form a cycle.
 std::vector<int> execution_order(std::span<const Node> nodes);
+
+/// Its inputs, and what its graphs take from the graphs around them. The views are of the node.
+std::vector<std::string_view> names_used(const Node& node);
 
 /// The graphs among a node's attributes.
 std::vector<const Graph*> graphs_of(const Node& node);

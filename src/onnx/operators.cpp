@@ -1,5 +1,7 @@
 #include "onnx/operators.h"
 
+#include <map>
+#include <mutex>
 #include <unordered_map>
 
 #include "onnx/importer.h"
@@ -8,14 +10,37 @@ namespace ingot::onnx {
 namespace {
 
 std::vector<Family> families() {
-  return {elementwise_operators(),   activation_operators(), creation_operators(),
-          shape_operators(),         indexing_operators(),   reduction_operators(),
-          normalization_operators(), product_operators(),    convolution_operators(),
-          resampling_operators(),    recurrent_operators(),  control_flow_operators(),
-          quantization_operators()};
+  return {elementwise_operators(),   activation_operators(),  creation_operators(),
+          shape_operators(),         indexing_operators(),    reduction_operators(),
+          normalization_operators(), product_operators(),     convolution_operators(),
+          resampling_operators(),    recurrent_operators(),   control_flow_operators(),
+          sequence_operators(),      quantization_operators()};
+}
+
+struct Plugins {
+  std::mutex mutex;
+  std::map<std::pair<std::string, std::string>, CustomOperator> by_name;
+};
+
+/// Never destroyed: a plugin's code may be gone by the time that the process exits.
+Plugins& plugins() {
+  static auto* const table = new Plugins;
+  return *table;
 }
 
 }  // namespace
+
+void set_custom_operator(const std::string& domain, const std::string& name, CustomOperator lower) {
+  const std::lock_guard lock(plugins().mutex);
+  // The old one is then destroyed outside the lock.
+  plugins().by_name[{domain, name}].swap(lower);
+}
+
+CustomOperator find_custom_operator(const std::string& domain, const std::string& name) {
+  const std::lock_guard lock(plugins().mutex);
+  const auto found = plugins().by_name.find({domain, name});
+  return found == plugins().by_name.end() ? nullptr : found->second;
+}
 
 const Operator* find_operator(const std::string& domain, const std::string& name) {
   static const auto by_name = [] {

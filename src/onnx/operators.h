@@ -1,6 +1,7 @@
 // The table of operators. To add one, write its function in a file of ops/ and list it there.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string_view>
 
@@ -29,18 +30,31 @@ struct Family {
 };
 
 Family activation_operators();
+Family attention_operators();
 Family control_flow_operators();
 Family convolution_operators();
 Family creation_operators();
 Family elementwise_operators();
+Family fused_operators();
 Family indexing_operators();
+Family irregular_operators();
 Family normalization_operators();
 Family product_operators();
 Family quantization_operators();
 Family recurrent_operators();
 Family reduction_operators();
 Family resampling_operators();
+Family sequence_operators();
 Family shape_operators();
+Family signal_operators();
+Family text_operators();
+Family vision_operators();
+
+/// Plugins, which any thread may set for the whole process. An empty one removes the entry.
+using CustomOperator = std::function<Outputs(Call&)>;
+void set_custom_operator(const std::string& domain, const std::string& name, CustomOperator lower);
+/// Empty if there is none.
+CustomOperator find_custom_operator(const std::string& domain, const std::string& name);
 
 /// Null if there is none.
 const Operator* find_operator(const std::string& domain, const std::string& name);

@@ -4,6 +4,7 @@
 
 #include "onnx/node_order.h"
 #include "onnx/operators.h"
+#include "onnx/regions.h"
 
 namespace ingot::onnx {
 namespace {
@@ -45,6 +46,12 @@ bool is_source(const ir::Value& value) {
 
 }  // namespace
 
+std::vector<std::string> names_of(const std::vector<ValueInfo>& values) {
+  std::vector<std::string> names(values.size());
+  std::ranges::transform(values, names.begin(), &ValueInfo::name);
+  return names;
+}
+
 void check_limits(const std::string& name, DType dtype, const Shape& shape) {
   if (shape.size() > kMaxRank) {
     fail(ErrorCode::kUnsupportedNodeShape, "'{}' has {} axes, and the limit is {}", name,
@@ -75,6 +82,8 @@ Scope::Scope(Scope& parent, Region* region)
     : Scope(*parent.context_, region ? *region->graph : parent.builder_.graph(), *parent.opsets_) {
   parent_ = &parent;
   region_ = region;
+  builder_.set_origins(parent.origins_);
+  origins_ = parent.origins_;
   depth_ = parent.depth_ + 1;
   check_depth();
 }
@@ -88,6 +97,36 @@ void Scope::check_depth() const {
 
 Region Scope::new_region() {
   return {context_->regions.emplace_back(std::make_shared<ir::Graph>(builder_.graph().symbols))};
+}
+
+Dim Scope::new_size(std::vector<Symbol>& symbols, Interval bounds) {
+  ir::SymbolTable& table = *builder_.graph().symbols;
+  return Dim(
+      symbols.emplace_back(table.add(fmt::format("size{}", table.symbols().size()), bounds)));
+}
+
+std::optional<bool> Scope::assumption_for(const Node& node) const {
+  const auto found = context_->assumptions.find(&node);
+  return found == context_->assumptions.end() ? std::nullopt : std::optional(found->second);
+}
+
+const Composite* Scope::composite(const ir::Value* value) const {
+  const auto found = context_->composites.find(value);
+  return found == context_->composites.end() ? nullptr : found->second.get();
+}
+
+ir::Value* Scope::make_composite(Composite::Kind kind, DType dtype, Values parts) {
+  auto made = std::make_unique<Composite>(Composite{{dtype}, kind, std::move(parts)});
+  ir::Value* value = made.get();
+  context_->composites.emplace(value, std::move(made));
+  return value;
+}
+
+void Scope::check_is_tensor(const ir::Value* value, const std::string& what) const {
+  if (const Composite* found = composite(value)) {
+    fail(ErrorCode::kUnsupportedNodeInput, "{} is {}, but only tensors are supported", what,
+         found->kind == Composite::Kind::kNothing ? "an empty optional" : "a sequence");
+  }
 }
 
 void Scope::check_undefined(const std::string& name) const {
@@ -124,6 +163,12 @@ ir::Value* Scope::find(const std::string& name) {
 }
 
 ir::Value* Scope::capture(ir::Value* outer) {
+  if (!region_) return outer;
+  if (const Composite* whole = composite(outer)) {
+    Values parts;
+    for (ir::Value* part : whole->parts) parts.push_back(capture(part));
+    return make_composite(whole->kind, whole->dtype, parts);
+  }
   // Weights and sizes are made again inside, where passes can see what they are.
   ir::Value* inner = known().materialize(outer, builder_);
   return inner ? inner : region_->capture(outer);
@@ -140,7 +185,12 @@ std::int64_t Scope::opset_of(const Node& node) const {
 
 std::vector<ir::Value*> Scope::run_operator(const Node& node, std::vector<ir::Value*> inputs) {
   const Operator* entry = find_operator(node.domain, node.op_type);
-  if (!entry) throw AlreadyReported();
+  if (!entry) {
+    const CustomOperator plugin = find_custom_operator(node.domain, node.op_type);
+    if (!plugin) throw AlreadyReported();
+    Call call(*this, node, opsets_->contains(node.domain) ? opset_of(node) : 1, std::move(inputs));
+    return values_of(plugin(call).values);
+  }
   const std::int64_t opset = opset_of(node);
   check_signature(*entry, node, opset);
   Call call(*this, node, opset, std::move(inputs));
@@ -169,7 +219,7 @@ std::vector<ir::Value*> Scope::call_function(const Function& function, const Nod
   calls.push_back(&function);
   const std::shared_ptr<void> leave(nullptr, [&](void*) { calls.pop_back(); });
   try {
-    body.lower(instantiate(function, node));
+    return body.lower(instantiate(function, node), function.outputs);
   } catch (const Error& error) {
     std::vector<Diagnostic> faults = error.snapshot().diagnostics;
     for (Diagnostic& fault : faults) {
@@ -178,10 +228,6 @@ std::vector<ir::Value*> Scope::call_function(const Function& function, const Nod
     }
     throw Error(faults);
   }
-  std::vector<ir::Value*> results;
-  results.reserve(function.outputs.size());
-  for (const std::string& name : function.outputs) results.push_back(body.find(name));
-  return results;
 }
 
 void Scope::define_outputs(const Node& node, std::vector<ir::Value*> results) {
@@ -206,28 +252,66 @@ void Scope::define_outputs(const Node& node, std::vector<ir::Value*> results) {
 
 void Scope::lower(const Node& node, int index) {
   try {
-    builder_.set_origins({{index, node.name, node.op_type}});
+    origins_ = {{index, node.name, node.op_type}};
+    builder_.set_origins(origins_);
     std::vector<ir::Value*> inputs;
     inputs.reserve(node.inputs.size());
     for (const std::string& name : node.inputs) inputs.push_back(find(name));
     const Function* function = context_->functions.find(node);
     define_outputs(node, function ? call_function(*function, node, inputs)
                                   : run_operator(node, std::move(inputs)));
+  } catch (const Fork& fork) {
+    throw Fork(at_node(fork, index, node.name, node.op_type), fork.condition,
+               fork.node ? fork.node : &node);
   } catch (const Error& error) {
     throw at_node(error, index, node.name, node.op_type);
   }
 }
 
-void Scope::lower(std::span<const Node> nodes) {
-  if (depth_ > 0 && (context_->inlined_nodes += std::ssize(nodes) + 1) > kMaxInlinedNodes) {
-    fail(ErrorCode::kUnsupportedGraph, "functions and loops expand to more than {} nodes",
+Values Scope::find_outputs(std::span<const std::string> names) {
+  Values outputs;
+  for (const std::string& name : names) {
+    outputs.push_back(find(name));
+    if (!outputs.back()) fail(ErrorCode::kInvalidGraph, "output '{}' has no value", name);
+  }
+  return outputs;
+}
+
+Values Scope::lower_both_ways(const Fork& fork, const std::function<Values(Scope&)>& lower_rest) {
+  const std::shared_ptr<void> forget(nullptr,
+                                     [&](void*) { context_->assumptions.erase(fork.node); });
+  try {
+    return build_branch(*this, fork.condition, [&](Scope& side, bool condition) {
+      context_->assumptions[fork.node] = condition;
+      return lower_rest(side);
+    });
+  } catch (const Fork&) {
+    // The outputs differ too, so the graph around this one has to fork.
+    throw Fork(fork);
+  }
+}
+
+Values Scope::lower(std::span<const Node> nodes, std::span<const std::string> outputs) {
+  return lower_in_order(nodes, execution_order(nodes), outputs);
+}
+
+Values Scope::lower_in_order(std::span<const Node> nodes, std::span<const int> order,
+                             std::span<const std::string> outputs) {
+  if (depth_ > 0 && (context_->inlined_nodes += std::ssize(order) + 1) > kMaxInlinedNodes) {
+    fail(ErrorCode::kUnsupportedGraph, "functions, branches and loops expand to more than {} nodes",
          kMaxInlinedNodes);
   }
   std::vector<Diagnostic> faults;
-  for (const int index : execution_order(nodes)) {
+  for (; !order.empty(); order = order.subspan(1)) {
+    const int index = order.front();
     try {
       lower(nodes[index], index);
       continue;
+    } catch (const Fork& fork) {
+      if (failed_.empty()) {
+        return lower_both_ways(
+            fork, [&](Scope& side) { return side.lower_in_order(nodes, order, outputs); });
+      }
     } catch (const Error& error) {
       for (const Diagnostic& fault : error.snapshot().diagnostics) faults.push_back(fault);
     } catch (const AlreadyReported&) {
@@ -239,6 +323,7 @@ void Scope::lower(std::span<const Node> nodes) {
   }
   if (!faults.empty()) throw Error(faults);
   if (!failed_.empty()) throw AlreadyReported();
+  return find_outputs(outputs);
 }
 
 std::vector<ir::Value*> Scope::lower(const Graph& graph, std::span<ir::Value* const> inputs,
@@ -250,13 +335,11 @@ std::vector<ir::Value*> Scope::lower(const Graph& graph, std::span<ir::Value* co
     }
     for (std::size_t i = 0; i < inputs.size(); ++i) define(graph.inputs[i].name, inputs[i]);
     for (const TensorPtr& tensor : graph.initializers) define_initializer(tensor);
-    lower(graph.nodes);
-    std::vector<ir::Value*> outputs;
-    for (const ValueInfo& output : graph.outputs) {
-      outputs.push_back(find(output.name));
-      if (!outputs.back()) fail(ErrorCode::kInvalidGraph, "output '{}' has no value", output.name);
-    }
-    return outputs;
+    return lower(graph.nodes, names_of(graph.outputs));
+  } catch (const Fork& fork) {
+    // Outside a region, its condition does not exist.
+    if (region_) throw Error(fork);
+    throw;
   } catch (const Error& error) {
     std::vector<Diagnostic> faults = error.snapshot().diagnostics;
     for (Diagnostic& fault : faults) fault.description += " (in " + where + ")";

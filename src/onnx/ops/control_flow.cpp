@@ -3,178 +3,121 @@
 #include <functional>
 
 #include "onnx/operators.h"
-#include "onnx/scope.h"
+#include "onnx/ops/sequence.h"
+#include "onnx/regions.h"
 
 namespace ingot::onnx {
 namespace {
 
 constexpr ErrorCode kInvalid = ErrorCode::kInvalidNode;
 
-using Values = std::vector<ir::Value*>;
-
-/// Appends a symbol for a size that only running a region reveals.
-Dim new_size(const Call& call, std::vector<Symbol>& symbols) {
-  ir::SymbolTable& table = *call.builder().graph().symbols;
-  return Dim(symbols.emplace_back(table.add(fmt::format("size{}", table.symbols().size()))));
-}
-
-std::vector<Expr> wrap_all(ir::Builder& builder, const Values& values) {
-  std::vector<Expr> exprs;
-  for (ir::Value* value : values) exprs.emplace_back(builder, value);
-  return exprs;
-}
-
-std::vector<Expr> add_node(const Call& call, ir::Primitive primitive, Values inputs,
-                           std::vector<ir::Type> types, std::vector<Symbol> defines) {
-  ir::Node& node = call.builder().add(std::move(primitive), std::move(inputs), std::move(types));
-  node.defines = std::move(defines);
-  std::vector<Expr> outputs;
-  for (const auto& output : node.outputs) outputs.push_back(call.wrap(output.get()));
-  return outputs;
-}
-
-void check_alike(const ir::Value& a, const ir::Value& b, const std::string& what) {
-  if (a.dtype == b.dtype && a.rank() == b.rank()) return;
-  fail(a.dtype == b.dtype ? ErrorCode::kUnsupportedNodeShape : kInvalid,
-       "{} must keep one element type and rank, but is {} {} and {} {}", what, name_of(a.dtype),
-       to_text(a.shape), name_of(b.dtype), to_text(b.shape));
-}
-
-Values lower_branch(const Call& call, const char* name, Region* region) {
-  return Scope(call.scope(), region).lower(call.graph(name), {}, name);
-}
-
 Outputs conditional(Call& call) {
   const std::size_t count = call.graph("then_branch").outputs.size();
   if (const std::size_t other = call.graph("else_branch").outputs.size(); other != count) {
     fail(kInvalid, "its branches must have as many outputs, but have {} and {}", count, other);
   }
-  const Expr condition = as_scalar(call.bools(0), "the condition");
-  if (const auto known = call.known_sizes(condition); known && is_constant(*known)) {
-    const char* taken = known->front() == 0 ? "else_branch" : "then_branch";
-    return wrap_all(call.builder(), lower_branch(call, taken, nullptr));
-  }
-
-  Region if_true = call.scope().new_region();
-  Region if_false = call.scope().new_region();
-  if_true.graph->outputs = lower_branch(call, "then_branch", &if_true);
-  for (ir::Value* outer : if_true.captured) if_false.capture(outer);
-  if_false.graph->outputs = lower_branch(call, "else_branch", &if_false);
-  for (ir::Value* outer : if_false.captured) if_true.capture(outer);
-
-  std::vector<ir::Type> types;
-  std::vector<Symbol> defines;
-  for (std::size_t i = 0; i < count; ++i) {
-    const ir::Value& other = *if_false.graph->outputs[i];
-    check_alike(*if_true.graph->outputs[i], other, fmt::format("output {} of the branches", i));
-    Shape& shape = types.emplace_back(if_true.graph->outputs[i]->type()).shape;
-    for (const int axis : axis_range(0, other.rank())) {
-      if (shape[axis] != other.shape[axis]) shape[axis] = new_size(call, defines);
-    }
-  }
-  Values inputs = if_true.captured;
-  inputs.insert(inputs.begin(), condition.value());
-  return add_node(call, ir::If{if_true.graph, if_false.graph}, inputs, types, defines);
+  const std::optional<bool> assumed = call.scope().assumption_for(call.node());
+  const Expr condition =
+      assumed ? call.scalar(DType::kBool, *assumed) : as_scalar(call.bools(0), "the condition");
+  const auto lower = [&](Scope& scope, bool taken) {
+    const char* name = taken ? "then_branch" : "else_branch";
+    return scope.lower(call.graph(name), {}, name);
+  };
+  return wrap_all(call.builder(), build_branch(call.scope(), condition.value(), lower));
 }
 
 /// Maps (trip, go, carried...) to (go, carried..., to be stacked...).
-using LowerBody = std::function<Values(Scope&, const Values&)>;
+Values lower_body(const Call& call, Scope& scope, Values inputs) {
+  const Graph& body = call.graph("body");
+  ir::Value* const going = inputs[1];
+  // Some exporters declare the two scalars as lists of one.
+  for (std::size_t i = 0; i < 2 && i < body.inputs.size(); ++i) {
+    const auto& declared = body.inputs[i].type.shape;
+    if (declared && declared->size() == 1) inputs[i] = scope.builder().reshape(inputs[i], {1});
+  }
+  Values outputs = scope.lower(body, inputs, "a loop's body");
+  if (outputs.size() + 1 < inputs.size() || outputs[0]->dtype != DType::kBool ||
+      scope.composite(outputs[0])) {
+    fail(ErrorCode::kInvalidGraph, "its body must give a bool condition and {} carried values",
+         inputs.size() - 2);
+  }
+  outputs[0] =
+      call.has_input(1) ? as_scalar({scope.builder(), outputs[0]}, "the condition").value() : going;
+  return outputs;
+}
 
-class LoopBuilder {
+/// A loop carries only tensors, so it carries a sequence as its two ragged parts.
+class Carried {
  public:
-  LoopBuilder(const Call& call, std::vector<Expr> first)
-      : call_(call), first_(std::move(first)), first_symbol_(symbol_count()) {
-    for (const Expr& value : first_) changes_.emplace_back(value.rank(), false);
+  /// The rank of an empty sequence's elements comes from a first look at the body.
+  explicit Carried(const Call& call) : call_(call) {
+    Scope& scope = call.scope();
+    for (const int index : axis_range(2, call.input_count()))
+      first_.push_back(call.any_input(index));
+    Values next;
+    for (std::size_t i = 0; i < first_.size(); ++i) {
+      const Composite* sequence = scope.composite(first_[i]);
+      if (sequence && !element_rank(*sequence)) {
+        if (next.empty()) next = first_trip();
+        sequence = scope.composite(next[i + 1]);
+        if (!sequence)
+          fail(ErrorCode::kUnsupportedNodeInput, "carried value {} becomes a tensor", i);
+      }
+      ranks_.push_back(sequence ? std::optional(element_rank(*sequence).value_or(0))
+                                : std::nullopt);
+    }
   }
 
-  /// Assumes that the carried values keep their sizes, and starts again wherever one does not.
-  std::vector<Expr> build(Expr limit, Expr go, const LowerBody& lower_body) {
-    do {
-      lower(lower_body);
-    } while (find_changes());
+  const Values& first() const { return first_; }
 
-    std::vector<ir::Type> types;
-    std::vector<Symbol> defines;
-    const std::optional<Dim> trips = trip_count(limit, go);
-    const Values& results = body_.graph->outputs;
-    for (std::size_t i = 1; i < results.size(); ++i) {
-      Shape& shape = types.emplace_back(results[i]->type()).shape;
-      const bool is_carried = i <= first_.size();
-      for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-        if (is_carried ? changes_[i - 1][axis] : is_local(shape[axis]))
-          shape[axis] = new_size(call_, defines);
+  /// Replaces each sequence among the carried values, which start at `start`, by its parts.
+  Values to_tensors(Scope& scope, const Values& values, int start) const {
+    Values tensors;
+    for (int i = -start; i + start < std::ssize(values); ++i) {
+      ir::Value* value = values[i + start];
+      const Composite* sequence = scope.composite(value);
+      if (is_sequence(i) != (sequence != nullptr)) {
+        fail(ErrorCode::kUnsupportedNodeInput, "'{}' cannot change between a tensor and a sequence",
+             value->name);
       }
-      if (!is_carried) shape.insert(shape.begin(), trips ? *trips : new_size(call_, defines));
+      for (ir::Value* part : sequence ? ragged_parts(scope, *sequence, *ranks_[i]) : Values{value})
+        tensors.push_back(part);
     }
-    Values inputs = values_of({limit, go});
-    for (const Values& more : {values_of(first_), body_.captured}) {
-      inputs.insert(inputs.end(), more.begin(), more.end());
+    return tensors;
+  }
+
+  Values from_tensors(Scope& scope, const Values& tensors, int start) const {
+    Values values;
+    for (std::size_t next = 0; next < tensors.size(); ++next) {
+      ir::Value* value = tensors[next];
+      if (is_sequence(static_cast<int>(values.size()) - start)) {
+        value =
+            scope.make_composite(Composite::Kind::kRagged, value->dtype, {value, tensors[++next]});
+      }
+      values.push_back(value);
     }
-    return add_node(call_, ir::Loop{body_.graph, static_cast<int>(first_.size())}, inputs, types,
-                    defines);
+    return values;
   }
 
  private:
-  int symbol_count() const {
-    return static_cast<int>(call_.builder().graph().symbols->symbols().size());
-  }
+  bool is_sequence(int i) const { return i >= 0 && i < std::ssize(ranks_) && ranks_[i]; }
 
-  bool is_local(const Dim& size) const {
-    return !size.is_constant() && size.symbols().back().id >= first_symbol_;
-  }
-
-  void lower(const LowerBody& lower_body) {
-    body_ = call_.scope().new_region();
-    ir::Graph& graph = *body_.graph;
-    Values inputs = {graph.add_input({DType::kInt64, {}}), graph.add_input({DType::kBool, {}})};
-    for (std::size_t i = 0; i < first_.size(); ++i) {
-      ir::Type type = first_[i].value()->type();
-      for (std::size_t axis = 0; axis < type.shape.size(); ++axis) {
-        if (changes_[i][axis]) type.shape[axis] = new_size(call_, graph.input_symbols);
-      }
-      inputs.push_back(graph.add_input(type));
-    }
-    Scope scope(call_.scope(), &body_);
-    graph.outputs = lower_body(scope, inputs);
-    if (graph.outputs.size() < first_.size() + 1) {
-      fail(kInvalid, "its body has too few outputs for {} carried values", first_.size());
-    }
-    const auto next = call_.known_sizes(call_.wrap(graph.outputs[0]));
-    never_stops_ = graph.outputs[0] == inputs[1] || next == Shape{1};
-  }
-
-  bool find_changes() {
-    bool found = false;
-    for (std::size_t i = 0; i < first_.size(); ++i) {
-      const ir::Value& before = *body_.graph->inputs[i + 2];
-      const ir::Value& after = *body_.graph->outputs[i + 1];
-      check_alike(before, after, fmt::format("carried value {}", i));
-      for (const int axis : axis_range(0, before.rank())) {
-        if (changes_[i][axis] || before.shape[axis] == after.shape[axis]) continue;
-        changes_[i][axis] = found = true;
-      }
-    }
-    return found;
-  }
-
-  std::optional<Dim> trip_count(Expr limit, Expr go) const {
-    const auto known = call_.known_sizes(limit);
-    if (!known || !never_stops_ || call_.known_sizes(go) != Shape{1}) return std::nullopt;
-    return max(known->front(), 0);
+  Values first_trip() const {
+    Region trial = call_.scope().new_region();
+    Scope scope(call_.scope(), &trial);
+    Values inputs = {trial.graph->add_input({DType::kInt64, {}}),
+                     trial.graph->add_input({DType::kBool, {}})};
+    for (ir::Value* value : first_) inputs.push_back(scope.capture(value));
+    return lower_body(call_, scope, inputs);
   }
 
   const Call& call_;
-  std::vector<Expr> first_;
-  /// Symbols from this one on belong to the body.
-  int first_symbol_;
-  /// For each axis of each carried value.
-  std::vector<std::vector<bool>> changes_;
-  Region body_;
-  bool never_stops_ = false;
+  Values first_;
+  /// Of a sequence's elements; nothing for a tensor.
+  std::vector<std::optional<int>> ranks_;
 };
 
 Outputs loop(Call& call) {
-  const Graph& body = call.graph("body");
   if (!call.has_input(0) && !call.has_input(1)) {
     fail(kInvalid, "it has neither a trip count nor a condition, and would never end");
   }
@@ -182,22 +125,15 @@ Outputs loop(Call& call) {
                                        : call.size_scalar(Interval::kUnbounded);
   const Expr go =
       call.has_input(1) ? as_scalar(call.bools(1), "the condition") : call.scalar(DType::kBool, 1);
-  return LoopBuilder(call, call.inputs(2)).build(limit, go, [&](Scope& scope, Values inputs) {
-    ir::Value* const going = inputs[1];
-    // Some exporters declare the two scalars as lists of one.
-    for (std::size_t i = 0; i < 2 && i < body.inputs.size(); ++i) {
-      const auto& declared = body.inputs[i].type.shape;
-      if (declared && declared->size() == 1) inputs[i] = scope.builder().reshape(inputs[i], {1});
-    }
-    Values outputs = scope.lower(body, inputs, "a loop's body");
-    if (outputs.empty() || outputs[0]->dtype != DType::kBool) {
-      fail(kInvalid, "the first output of its body must be a bool condition");
-    }
-    outputs[0] = call.has_input(1)
-                     ? as_scalar({scope.builder(), outputs[0]}, "the condition").value()
-                     : going;
-    return outputs;
-  });
+  const Carried carried(call);
+  const auto lower = [&](Scope& body, const Values& inputs) {
+    return carried.to_tensors(body, lower_body(call, body, carried.from_tensors(body, inputs, 2)),
+                              1);
+  };
+  Scope& scope = call.scope();
+  const Values results =
+      build_loop(scope, limit, go, carried.to_tensors(scope, carried.first(), 0), lower);
+  return wrap_all(call.builder(), carried.from_tensors(scope, results, 0));
 }
 
 Call::Integers scan_setting(const Call& call, std::string_view name, std::size_t count) {
@@ -228,7 +164,7 @@ Outputs scan(Call& call) {
   std::vector<Expr> states = call.inputs();
   states.erase(states.begin() + state_count, states.end());
   const std::vector<Expr> scanned = scanned_inputs(call, state_count);
-  const auto lower_body = [&](Scope& scope, const Values& own) {
+  const auto lower = [&](Scope& scope, const Values& own) {
     Values inputs(own.begin() + 2, own.end());
     for (const Expr& list : scanned) {
       inputs.push_back(scope.builder().gather(scope.capture(list.value()), own[0], 0));
@@ -238,8 +174,8 @@ Outputs scan(Call& call) {
     return outputs;
   };
   std::vector<Expr> outputs =
-      LoopBuilder(call, states)
-          .build(call.size_scalar(scanned[0].dim(0)), call.scalar(DType::kBool, 1), lower_body);
+      wrap_all(call.builder(), build_loop(call.scope(), call.size_scalar(scanned[0].dim(0)),
+                                          call.scalar(DType::kBool, 1), values_of(states), lower));
 
   const std::size_t count = outputs.size() - state_count;
   const Call::Integers axes = scan_setting(call, "scan_output_axes", count);
@@ -253,7 +189,7 @@ Outputs scan(Call& call) {
 
 constexpr Operator kOperators[] = {
     {"If", 1, 1, "then_branch else_branch", conditional,
-     "The branches' results may differ in size, but not in rank."},
+     "Results of different ranks must not reach the model's outputs as such."},
     {"Loop", 1, Operator::kAnyCount, "body", loop,
      "A carried value may change size, but not rank."},
     {"Scan", 9, Operator::kAnyCount,

@@ -108,7 +108,7 @@ Outputs cast_to(Call& call) { return convert(call, call.dtype("to")); }
 
 Outputs cast_like(Call& call) { return convert(call, call.input(1).dtype()); }
 
-Outputs identity(Call& call) { return call.input(0); }
+Outputs identity(Call& call) { return call.wrap(call.any_input(0)); }
 
 Outputs dropout(Call& call) {
   const std::vector<double> zero = {0};

@@ -7,6 +7,8 @@ namespace ingot::onnx {
 namespace {
 
 constexpr ErrorCode kInvalid = ErrorCode::kInvalidNode;
+/// Past any size.
+constexpr std::int64_t kFar = std::int64_t{1} << 48;
 
 Outputs shape_of(Call& call) {
   const Expr x = call.input(0);
@@ -76,12 +78,15 @@ Outputs flatten_to_matrix(Call& call) {
 
 Outputs squeeze_axes(Call& call) {
   const Expr x = call.input(0);
-  std::vector<int> axes = to_axes(call.constants("axes", 1).value_or(Call::Integers{}), x.rank());
-  for (const int axis : axes) {
-    call.builder().require(equal(x.dim(axis), 1), "axis {} has size {}, expected 1",
-                           {axis, x.dim(axis)});
+  if (const Shape given = call.sizes("axes", 1).value_or(Shape{}); !given.empty()) {
+    const std::vector<Dim> flags = axis_flags(call, given, x.rank());
+    for (const int axis : axis_range(0, x.rank())) {
+      call.builder().require(select(flags[axis], equal(x.dim(axis), 1), 1),
+                             "axis {} has size {}, expected 1", {axis, x.dim(axis)});
+    }
+    return reshape(x, without_axes(x.shape(), flags, given.size()));
   }
-  if (!axes.empty()) return squeeze(x, axes);
+  std::vector<int> axes;
   for (const int axis : axis_range(0, x.rank())) {
     if (x.dim(axis) == 1) {
       axes.push_back(axis);
@@ -97,12 +102,17 @@ Outputs squeeze_axes(Call& call) {
 
 Outputs unsqueeze_axes(Call& call) {
   const Expr x = call.input(0);
-  const std::optional<Call::Integers> given = call.constants("axes", 1);
+  const std::optional<Shape> given = call.sizes("axes", 1);
   if (!given) fail(kInvalid, "its axes are required, but are missing");
-  std::vector<int> axes = to_axes(*given, x.rank() + static_cast<int>(given->size()));
-  std::ranges::sort(axes);
-  Shape shape = x.shape();
-  for (const int axis : axes) shape.insert(shape.begin() + axis, 1);
+  Shape shape;
+  Dim place = 0;
+  for (const Dim& is_new : axis_flags(call, *given, x.rank() + static_cast<int>(given->size()))) {
+    Dim size = 1;
+    for (const int axis : axis_range(0, x.rank()))
+      size = select(equal(place, axis), x.dim(axis), size);
+    shape.push_back(select(is_new, 1, size));
+    place = place + 1 - is_new;
+  }
   return reshape(x, shape);
 }
 
@@ -165,25 +175,31 @@ std::vector<Dim> split_lengths(const Call& call, const Dim& total) {
 Outputs split(Call& call) {
   const Expr x = call.input(0);
   const int axis = to_axis(call.integer("axis", 0), x.rank());
-  std::vector<Dim> lengths = split_lengths(call, x.dim(axis));
-  Dim total = 0;
-  for (Dim& length : lengths) {
-    length = call.not_negative(length, "the length of a part");
-    total = total + length;
+  return split_into(call, x, axis, split_lengths(call, x.dim(axis)));
+}
+
+/// The axes that are given, or else the first `count`.
+Shape axes_or_first(const Call& call, int index, std::size_t count) {
+  const std::vector<int> first = axis_range(0, static_cast<int>(count));
+  Shape axes = call.sizes("axes", index).value_or(Shape(first.begin(), first.end()));
+  axis_flags(call, axes, call.input(0).rank());
+  return axes;
+}
+
+/// For each axis of input 0, its entry among `values`, or else its fallback.
+Shape by_axis(const Shape& axes, const Shape& values, Shape fallback) {
+  const auto rank = std::ssize(fallback);
+  for (std::int64_t axis = 0; axis < rank; ++axis) {
+    for (std::size_t i = 0; i < axes.size(); ++i) {
+      fallback[axis] =
+          select(equal(axes[i], axis) + equal(axes[i], axis - rank), values[i], fallback[axis]);
+    }
   }
-  call.builder().require_equal(total, x.dim(axis), "the sum of the parts and the size of the axis");
-  std::vector<Expr> parts;
-  Dim start = 0;
-  for (const Dim& length : lengths) {
-    parts.push_back(slice(x, axis, start, length));
-    start = start + length;
-  }
-  return parts;
+  return fallback;
 }
 
 /// Python's rule for one axis.
 Expr slice_between(const Call& call, Expr x, int axis, const Dim& start, const Dim& end, Dim step) {
-  constexpr std::int64_t kFar = std::int64_t{1} << 48;
   call.builder().require(1 - equal(step, 0), "a step must not be zero");
   if (step.is_constant()) step = std::clamp(step.value(), -kFar, kFar);
   const Dim& size = x.dim(axis);
@@ -206,15 +222,25 @@ Outputs slice_axes(Call& call) {
   const auto ends = call.sizes("ends", 2);
   if (!starts || !ends) fail(kInvalid, "its starts and ends are required, but are missing");
   const std::size_t count = starts->size();
-  const std::vector<int> leading = axis_range(0, static_cast<int>(count));
-  const std::vector<int> axes = to_axes(
-      call.constants("axes", 3).value_or(Call::Integers(leading.begin(), leading.end())), x.rank());
+  const Shape axes = axes_or_first(call, 3, count);
   const std::vector<Dim> steps = call.has_input(4) ? call.sizes(4) : Shape(count, 1);
   check_length("ends", ends->size(), count);
   check_length("axes", axes.size(), count);
   check_length("steps", steps.size(), count);
-  for (std::size_t i = 0; i < count; ++i) {
-    x = slice_between(call, x, axes[i], (*starts)[i], (*ends)[i], steps[i]);
+  // New symbols keep the lengths' expressions short where even the axes are dynamic.
+  const auto spread = [&](const Shape& values, const Shape& fallback) {
+    Shape all = by_axis(axes, values, fallback);
+    if (is_constant(axes)) return all;
+    for (Dim& each : all) each = min(max(each, -kFar), kFar);
+    return call.builder().read_sizes(call.builder().sizes(DType::kInt64, {x.rank()}, all),
+                                     {-kFar, kFar});
+  };
+  const Shape first = spread(*starts, Shape(x.rank(), 0));
+  const Shape last = spread(*ends, x.shape());
+  const Shape step = spread(steps, Shape(x.rank(), 1));
+  for (const int axis : axis_range(0, x.rank())) {
+    if (first[axis] == 0 && last[axis] == x.dim(axis) && step[axis] == 1) continue;
+    x = slice_between(call, x, axis, first[axis], last[axis], step[axis]);
   }
   return x;
 }
@@ -283,22 +309,15 @@ Expr pad_from_itself(const Call& call, Expr x, const Shape& before, const Shape&
   return x;
 }
 
-std::vector<int> axes_or_all(const std::optional<Call::Integers>& axes, int rank) {
-  return axes ? to_axes(*axes, rank) : axis_range(0, rank);
-}
-
 Outputs pad(Call& call) {
   const Expr x = call.input(0);
   const std::optional<std::vector<Dim>> pads = call.sizes("pads", 1);
   if (!pads) fail(kInvalid, "its pads are required, but are missing");
-  const std::vector<int> axes = axes_or_all(call.constants("axes", 3), x.rank());
+  const Shape axes = axes_or_first(call, 3, x.rank());
   check_length("pads", pads->size(), 2 * axes.size());
-  Shape before(x.rank(), 0);
-  Shape after(x.rank(), 0);
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    before[axes[i]] = (*pads)[i];
-    after[axes[i]] = (*pads)[axes.size() + i];
-  }
+  const Shape none(x.rank(), 0);
+  const Shape before = by_axis(axes, *pads, none);
+  const Shape after = by_axis(axes, {pads->begin() + std::ssize(axes), pads->end()}, none);
   const Expr fill = call.has_input(2) ? as_scalar(call.input(2), "constant_value")
                                       : call.scalar(x.dtype(), call.real("value", 0));
   const std::string mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
@@ -310,19 +329,18 @@ Outputs pad(Call& call) {
 Outputs center_crop_pad(Call& call) {
   const Expr x = call.input(0);
   const std::vector<Dim> sizes = call.sizes(1);
-  const std::vector<int> axes = axes_or_all(call.constants("axes", 2), x.rank());
+  const Shape axes = axes_or_first(call, 2, x.rank());
   check_length("shape", sizes.size(), axes.size());
-  Shape before(x.rank(), 0);
-  Shape after(x.rank(), 0);
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    const Dim growth = sizes[i] - x.dim(axes[i]);
-    before[axes[i]] = select(less(growth, 0), ceil_div(growth, 2), floor_div(growth, 2));
-    after[axes[i]] = growth - before[axes[i]];
+  const Shape target = by_axis(axes, sizes, x.shape());
+  Shape before;
+  Shape after;
+  for (const int axis : axis_range(0, x.rank())) {
+    const Dim growth = target[axis] - x.dim(axis);
+    before.push_back(select(less(growth, 0), ceil_div(growth, 2), floor_div(growth, 2)));
+    after.push_back(growth - before.back());
   }
   return pad_with(call, x, before, after, call.scalar(x.dtype(), 0));
 }
-
-constexpr std::string_view kConstantAxes = "The axes must be constant.";
 
 constexpr Operator kOperators[] = {
     {"CenterCropPad", 18, 2, "axes", center_crop_pad},
@@ -330,17 +348,17 @@ constexpr Operator kOperators[] = {
     {"DepthToSpace", 1, 1, "blocksize mode", depth_to_space},
     {"Expand", 8, 2, "", expand},
     {"Flatten", 1, 1, "axis", flatten_to_matrix},
-    {"Pad", 2, 4, "mode pads value", pad, kConstantAxes},
+    {"Pad", 2, 4, "mode pads value", pad},
     {"Reshape", 1, 2, "allowzero shape", reshape_to},
     {"Shape", 1, 1, "start end", shape_of},
     {"Size", 1, 1, "", size_of_tensor},
-    {"Slice", 1, 5, "starts ends axes", slice_axes, kConstantAxes},
+    {"Slice", 1, 5, "starts ends axes", slice_axes},
     {"SpaceToDepth", 1, 1, "blocksize mode", space_to_depth},
     {"Split", 2, 2, "axis split num_outputs", split},
-    {"Squeeze", 1, 2, "axes", squeeze_axes, kConstantAxes},
+    {"Squeeze", 1, 2, "axes", squeeze_axes},
     {"Tile", 6, 2, "", tile},
     {"Transpose", 1, 1, "perm", transpose_axes},
-    {"Unsqueeze", 1, 2, "axes", unsqueeze_axes, kConstantAxes},
+    {"Unsqueeze", 1, 2, "axes", unsqueeze_axes},
 };
 
 }  // namespace
