@@ -255,7 +255,8 @@ Dim block_size(const Call& call) {
 Outputs depth_to_space(Call& call) {
   const Dim b = block_size(call);
   const Expr x = call.input(0);
-  const Dim n = x.dim(0), c = floor_div(x.dim(1), b * b), h = x.dim(2), w = x.dim(3);
+  const Dim &n = x.dim(0), &h = x.dim(2), &w = x.dim(3);
+  const Dim c = floor_div(x.dim(1), b * b);
   const Expr blocks = call.choice("mode", {"DCR", "CRD"}) == "DCR"
                           ? transpose(reshape(x, {n, b, b, c, h, w}), {0, 3, 4, 1, 5, 2})
                           : transpose(reshape(x, {n, c, b, b, h, w}), {0, 1, 4, 2, 5, 3});
@@ -265,7 +266,8 @@ Outputs depth_to_space(Call& call) {
 Outputs space_to_depth(Call& call) {
   const Dim b = block_size(call);
   const Expr x = call.input(0);
-  const Dim n = x.dim(0), c = x.dim(1), h = floor_div(x.dim(2), b), w = floor_div(x.dim(3), b);
+  const Dim &n = x.dim(0), &c = x.dim(1);
+  const Dim h = floor_div(x.dim(2), b), w = floor_div(x.dim(3), b);
   const Expr blocks = reshape(x, {n, c, h, b, w, b});
   return reshape(call.choice("mode", {"DCR", "CRD"}) == "DCR"
                      ? transpose(blocks, {0, 3, 5, 1, 2, 4})
