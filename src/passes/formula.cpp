@@ -1,6 +1,7 @@
 #include "passes/formula.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/elements.h"
 #include "eval/eval.h"
@@ -245,8 +246,9 @@ std::optional<int> Formula::simplify_binary(const Instruction& instruction) {
   if (op == Op::kMul && is_literal(a, 1)) return b;
   if (op == Op::kPow && is_literal(b, 2)) return apply(Op::kMul, {a, a});
   if (op == Op::kPow && is_literal(b, 3)) return apply(Op::kMul, {apply(Op::kMul, {a, a}), a});
+  if (op == Op::kSub && is_literal(b, 0) && !std::signbit(program_[b].real)) return a;
   if (is_float(instruction.type)) return std::nullopt;
-  if ((op == Op::kAdd || op == Op::kSub) && is_literal(b, 0)) return a;
+  if (op == Op::kAdd && is_literal(b, 0)) return a;
   if (op == Op::kAdd && is_literal(a, 0)) return b;
   if (op == Op::kMul && (is_literal(a, 0) || is_literal(b, 0))) return is_literal(a, 0) ? a : b;
   return std::nullopt;
@@ -264,6 +266,11 @@ std::optional<int> Formula::simplify(const Instruction& instruction) {
   if (instruction.op == Op::kCast &&
       (first.type == instruction.type || ir::held_type(first.type) == instruction.type)) {
     return args[0];
+  }
+  // Adding zero changes only a float zero's sign, which no integer has.
+  if (instruction.op == Op::kCast && is_integer(instruction.type) && first.op == Op::kAdd &&
+      is_literal(first.args[1], 0)) {
+    return cast(first.args[0], instruction.type);
   }
   if (instruction.op == Op::kNot && first.op == Op::kNot) return first.args[0];
   if (instruction.op == Op::kSelect && (first.op == Op::kLiteral || args[1] == args[2])) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "passes/match.h"
+#include "passes/quantized.h"
 #include "passes/reindex.h"
 #include "passes/rules.h"
 
@@ -161,9 +162,16 @@ bool is_plain_arithmetic(const ir::Program& program) {
 }
 
 /// Epilogues stay simple, so that every device can attach them to its fastest kernels.
-bool suits_epilogue(const Node& map, const Node& host) {
+bool suits_epilogue(const Options& options, const Node& map, const Node& host) {
+  const Value* output = map.output();
+  // Bytes are cheaper to pass on than floats, to a Map that can dequantise them itself.
+  if (is_byte(host.output()->dtype) && is_float(output->dtype) && map.inputs.size() == 1 &&
+      has_one_use(output) && output->users[0]->is<ir::Map>()) {
+    return false;
+  }
   return is_plain_arithmetic(map.program) &&
-         (is_layer_float(map.output()->dtype) || is_integer(host.inputs[0]->dtype));
+         (is_layer_float(output->dtype) || is_integer(host.inputs[0]->dtype) ||
+          (options.integer_products && is_byte(output->dtype)));
 }
 
 Value* fuse_into_host(Rewriter& rewriter, const Node& map, int slot) {
@@ -171,7 +179,7 @@ Value* fuse_into_host(Rewriter& rewriter, const Node& map, int slot) {
   const Node* host = chain.base->producer;
   if (!host || !has_epilogue(host->primitive) || !chain.is_private() ||
       map.inputs[slot]->shape != map.output()->shape || rewriter.is_constant(chain.base) ||
-      !suits_epilogue(map, *host)) {
+      !suits_epilogue(rewriter.options(), map, *host)) {
     return nullptr;
   }
   // The host's value becomes the result first, so that only the other operands are reindexed.

@@ -3,45 +3,17 @@
 #include <numeric>
 
 #include "passes/match.h"
+#include "passes/quantized.h"
 #include "passes/rules.h"
-#include "passes/views.h"
 
 namespace ingot::passes {
 namespace {
 
 constexpr DType kReal = DType::kFloat32;
+constexpr DType kFloat8 = DType::kFloat8E4m3fn;
 constexpr DType kSum = DType::kInt32;
 /// Beyond this many terms, a sum of products of bytes may not fit in 32 bits.
 constexpr std::int64_t kMostTerms = INT32_MAX / (255 * 255);
-
-/// Views of (stored - zero) * scale, which is how the importer writes DequantizeLinear.
-struct Dequantized {
-  ViewChain chain;
-  Value* stored = nullptr;
-  Value* scale = nullptr;
-  /// As float32; null if there is none.
-  Value* zero = nullptr;
-};
-
-bool is_byte(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUint8; }
-
-std::optional<Dequantized> match_dequantized(Value* value) {
-  Dequantized found{.chain = view_chain(value)};
-  const std::vector<Value*> factors = operands_of(found.chain.base, Op::kMul);
-  if (factors.empty() || value->dtype != kReal) return std::nullopt;
-  found.scale = factors[1];
-  Value* steps = factors[0];
-  if (const std::vector<Value*> sides = operands_of(steps, Op::kSub); !sides.empty()) {
-    steps = sides[0];
-    found.zero = sides[1];
-  }
-  const std::vector<Value*> cast = operands_of(steps, Op::kCast);
-  if (cast.empty() || cast[0]->shape != found.chain.base->shape) return std::nullopt;
-  found.stored = cast[0];
-  const DType dtype = found.stored->dtype;
-  const bool is_narrow = is_byte(dtype) || dtype == DType::kInt4 || dtype == DType::kUint4;
-  return is_narrow ? std::optional(found) : std::nullopt;
-}
 
 /// Along each axis of a constant, the length of the aligned runs over which it cannot change,
 /// judged by how it is made. Zero stands for the whole axis.
@@ -222,14 +194,14 @@ Value* centred_sums(Rewriter& rewriter, const Node& node, Value* x, Value* x_zer
 Value* multiply_bytes(Rewriter& rewriter, Node& node) {
   if (!rewriter.options().integer_products || !is_plain_product(node)) return nullptr;
   const std::optional<Dequantized> input = match_dequantized(node.inputs[0]);
-  const auto is_scalar = [](const Value* x) { return !x || element_count(x->shape) == 1; };
-  if (!input || !is_byte(input->stored->dtype) || !is_scalar(input->scale) ||
-      !is_scalar(input->zero) || !has_stored_zero(*input) || rewriter.is_constant(node.inputs[0])) {
+  if (!input || !is_byte(input->stored->dtype) || !input->is_per_tensor() ||
+      !has_stored_zero(*input) || rewriter.is_constant(node.inputs[0])) {
     return nullptr;
   }
   const std::optional<Weights> weights = match_weights(rewriter, node.inputs[1]);
   const Axes depth = depth_axes(node);
-  if (!weights || !has_stored_zero(weights->source) || term_count(node) > kMostTerms ||
+  if (!weights || weights->stored->dtype == kFloat8 || !has_stored_zero(weights->source) ||
+      term_count(node) > kMostTerms ||
       std::ranges::any_of(depth, [&](int axis) { return weights->runs[axis] != 0; })) {
     return nullptr;
   }
@@ -254,6 +226,27 @@ Value* multiply_bytes(Rewriter& rewriter, Node& node) {
   return build.apply(Op::kMul, {build.cast(sums, kReal), scale});
 }
 
+Value* multiply_float8(Rewriter& rewriter, Node& node) {
+  if (!rewriter.options().float8_products || !node.is<ir::MatMul>() || !is_plain_product(node) ||
+      rewriter.is_constant(node.inputs[0])) {
+    return nullptr;
+  }
+  const auto is_float8 = [](const Dequantized& x) {
+    return x.stored->dtype == kFloat8 && (!x.zero || real_of(x.zero) == 0);
+  };
+  const std::optional<Dequantized> input = match_dequantized(node.inputs[0]);
+  if (!input || !is_float8(*input) || !input->is_per_tensor()) return nullptr;
+  const std::optional<Weights> weights = match_weights(rewriter, node.inputs[1]);
+  if (!weights || !is_float8(weights->source) || weights->runs[0] != 0) return nullptr;
+  ir::Builder& build = rewriter.build();
+  Value* sums =
+      rewriter.add(ir::MatMul{}, {replay(rewriter, input->chain, input->stored), weights->stored},
+                   node.output()->type());
+  Value* scale = build.apply(
+      Op::kMul, {build.slice_axis(weights->scale, 0, 0, 1), reshaped(rewriter, input->scale, {})});
+  return build.apply(Op::kMul, {sums, scale});
+}
+
 Value* keep_quantized_weights(Rewriter& rewriter, Node& node) {
   constexpr std::int64_t kLeastBlock = 16;
   if (!rewriter.options().keeps_quantized_weights || !node.is<ir::MatMul>() ||
@@ -261,7 +254,7 @@ Value* keep_quantized_weights(Rewriter& rewriter, Node& node) {
     return nullptr;
   }
   const std::optional<Weights> weights = match_weights(rewriter, node.inputs[1]);
-  if (!weights) return nullptr;
+  if (!weights || weights->stored->dtype == kFloat8) return nullptr;
   const Dim depth = node.inputs[1]->shape[0];
   const std::int64_t block = weights->runs[0] == 0 ? depth.value() : weights->runs[0];
   if (block < kLeastBlock) return nullptr;
@@ -278,8 +271,32 @@ Value* keep_quantized_weights(Rewriter& rewriter, Node& node) {
 
 }  // namespace
 
+std::optional<Dequantized> match_dequantized(Value* value) {
+  Dequantized found{.chain = view_chain(value)};
+  const std::vector<Value*> factors = operands_of(found.chain.base, Op::kMul);
+  if (factors.empty() || value->dtype != kReal) return std::nullopt;
+  found.scale = factors[1];
+  Value* steps = factors[0];
+  if (const std::vector<Value*> sides = operands_of(steps, Op::kSub); !sides.empty()) {
+    steps = sides[0];
+    found.zero = sides[1];
+  }
+  const std::vector<Value*> cast = operands_of(steps, Op::kCast);
+  if (cast.empty() || cast[0]->shape != found.chain.base->shape) return std::nullopt;
+  found.stored = cast[0];
+  const DType dtype = found.stored->dtype;
+  const bool is_narrow =
+      is_byte(dtype) || dtype == DType::kInt4 || dtype == DType::kUint4 || dtype == kFloat8;
+  return is_narrow ? std::optional(found) : std::nullopt;
+}
+
+bool Dequantized::is_per_tensor() const {
+  return element_count(scale->shape) == 1 && (!zero || element_count(zero->shape) == 1);
+}
+
 RuleTable quantized_rules() {
-  static constexpr Rule kRules[] = {sign_weights, multiply_bytes, keep_quantized_weights};
+  static constexpr Rule kRules[] = {sign_weights, multiply_bytes, multiply_float8,
+                                    keep_quantized_weights};
   return kRules;
 }
 

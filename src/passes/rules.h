@@ -18,6 +18,8 @@ RuleTable attention_rules();
 RuleTable folding_rules();
 /// Lets products read quantised values as they are stored.
 RuleTable quantized_rules();
+/// Folds output scales into constants, and keeps values in bytes where they are only moved.
+RuleTable requantize_rules();
 /// Turns data movement into Maps, on a device that compiles them.
 RuleTable lowering_rules();
 RuleTable fusion_rules();

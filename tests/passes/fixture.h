@@ -18,7 +18,7 @@ using ir::Value;
 using Kind = ir::Reduce::Kind;
 
 constexpr DType kFloat = DType::kFloat32;
-constexpr passes::Options kCompiled{.compiles_maps = true};
+inline const passes::Options kCompiled{.compiles_maps = true};
 
 class PassTest : public ::testing::Test, protected Sketch {
  protected:

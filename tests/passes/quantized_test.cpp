@@ -4,7 +4,7 @@
 namespace ingot::test {
 namespace {
 
-constexpr passes::Options kIntegers{.integer_products = true};
+const passes::Options kIntegers{.integer_products = true};
 
 class Quantized : public PassTest {
  protected:
@@ -15,6 +15,7 @@ class Quantized : public PassTest {
     return times(minus(cast(stored, kFloat), cast(zero, kFloat)), scale);
   }
   Value* quantize(Value* x, double scale, int zero) {
+    set_origins({{.op_type = "QuantizeLinear"}});
     return cast(plus(apply(Op::kRound, {over(x, number(scale))}), number(zero)), DType::kUint8);
   }
   Value* activation(Value* stored, double scale, int zero) {
@@ -45,7 +46,40 @@ TEST_F(Quantized, AResidualBlockStaysInBytes) {
   for (const ir::Node* node : running<ir::Conv>()) {
     EXPECT_EQ(node->inputs[1]->dtype, DType::kInt8);
     EXPECT_EQ(node->output()->dtype, DType::kUint8);
+    EXPECT_THAT(to_text(node->program), ::testing::Not(::testing::HasSubstr("/")));
   }
+}
+
+TEST_F(Quantized, BothSidesOfASumPassOnBytes) {
+  Value* x = activation(input(DType::kUint8, {1, 4, 3, 3}), 0x1p-7, 0);
+  const auto branch = [&] {
+    return activation(quantize(layer(x, DType::kInt8, 0, 0), 0.5, 9), 0.5, 9);
+  };
+  EXPECT_EQ(optimized({quantize(plus(branch(), branch()), 2, 100)}, kIntegers), "Conv Conv");
+  for (const ir::Node* node : running<ir::Conv>()) EXPECT_EQ(node->output()->dtype, DType::kUint8);
+}
+
+TEST_F(Quantized, PoolingAndJoiningStayInBytes) {
+  Value* x = activation(quantize(floats({1, 4, 4, 2}), 0.01, 97), 0.01, 97);
+  const ir::Window window{{2, 2}, {2, 2}, {1, 1}, {1, 1}, {0, 0}};
+  Value* pooled = activation(quantize(pool(x, {.window = window}), 0.01, 97), 0.01, 97);
+  Value* joined = concat({reshape(pooled, {8}), reshape(x, {32})}, 0);
+  EXPECT_EQ(optimized({quantize(joined, 0.01, 97)}, kIntegers, 0), "Map Pool Concat");
+  EXPECT_EQ(running<ir::Pool>().at(0)->inputs[0]->dtype, DType::kUint8);
+}
+
+TEST_F(Quantized, AFloatLayerMayWriteBytes) {
+  Value* y = quantize(normalize(floats({3, 8}), {1e-5F}), 0.02, 128);
+  EXPECT_EQ(optimized({y}, kIntegers), "Normalize");
+  EXPECT_EQ(optimized({y}), "Normalize Map");
+}
+
+TEST_F(Quantized, Float8IsMultipliedAsStored) {
+  constexpr DType kFloat8 = DType::kFloat8E4m3fn;
+  Value* x = times(cast(cast(floats({3, 16}), kFloat8), kFloat), number(0.3));
+  Value* w = times(cast(levels(kFloat8, {16, 5}, -9, 9), kFloat), weights({5}));
+  EXPECT_EQ(optimized({matmul(x, w)}, {.float8_products = true}), "Map MatMul");
+  for (int slot : {0, 1}) EXPECT_EQ(running<ir::MatMul>().at(0)->inputs[slot]->dtype, kFloat8);
 }
 
 TEST_F(Quantized, WeightsMayHaveZeroPoints) {
@@ -81,7 +115,7 @@ TEST_F(Quantized, UnsignedWeightsAreSigned) {
 }
 
 TEST_F(Quantized, WeightsStayInTheirBlocks) {
-  constexpr passes::Options kKeep{.keeps_quantized_weights = true};
+  const passes::Options kKeep{.keeps_quantized_weights = true};
   Value* x = floats({2, input_size("n"), 40});
   const auto block_size = [&](Value* w) {
     EXPECT_EQ(optimized({relu(matmul(x, w))}, kKeep), "QuantizedMatMul");
