@@ -59,7 +59,8 @@ std::vector<std::byte> run_nvrtc(const std::string& source, int architecture) {
 
   const std::string target =
       fmt::format("-arch=sm_{}{}", architecture, architecture == 90 ? "a" : "");
-  const std::array options = {target.c_str(), "-std=c++20", "-default-device", "-w", "-minimal"};
+  // The results are cached here, so the driver need not keep them too.
+  const std::array options = {target.c_str(), "-std=c++20", "-default-device", "-w", "-minimal", "-no-cache"};
   std::size_t size = 0;
   if (NVRTC_TRY(nvrtcCompileProgram, program, options.size(), options.data()) != NVRTC_SUCCESS) {
     NVRTC(nvrtcGetProgramLogSize, program, &size);

@@ -76,7 +76,7 @@ struct FlashTiling {
   int key_warps;
   int keys;
 
-  auto operator<=>(const FlashTiling&) const = default;
+  auto operator<=>(const FlashTiling&) const = default;  // NOLINT(modernize-use-nullptr)
   int buffers(const Sizes& sizes) const {
     return sizes.keys.bounds().most <= std::int64_t{keys} * key_warps ? 1 : 2;
   }
