@@ -259,13 +259,14 @@ void Executor::check_fault() {
   if (code == 0) return;
   *fault_ = 0;
   const Error error(
-      {make_diagnostic(ErrorCode::kInvalidValue, "an index or a length is out of range")});
-  const std::vector<ir::Origin>& origins = steps_.at(code - 1)->origins;
+      {make_diagnostic(ErrorCode::kInvalidValue,
+                       code < 0 ? ir::kOverflowText : "an index or a length is out of range")});
+  const std::vector<ir::Origin>& origins = steps_.at(std::abs(code) - 1)->origins;
   if (origins.empty()) throw Error(error);
   // Of the layers fused into the step, the one that takes indices is to blame.
   const auto gather = std::ranges::find_if(
       origins, [](const ir::Origin& origin) { return origin.op_type.starts_with("Gather"); });
-  const ir::Origin& origin = gather != origins.end() ? *gather : origins.front();
+  const ir::Origin& origin = code > 0 && gather != origins.end() ? *gather : origins.front();
   throw at_node(error, origin.index, origin.name, origin.op_type);
 }
 

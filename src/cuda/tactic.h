@@ -30,7 +30,7 @@ struct Frame {
   LibraryHandles& handles;
   CUstream stream = nullptr;
   CUdeviceptr workspace = 0;
-  /// Where a kernel that meets an index out of range writes `fault_code`.
+  /// Where a kernel writes `fault_code` for an index out of range, or its negative for an overflow.
   CUdeviceptr fault = 0;
   CUdeviceptr packed = 0;
   int fault_code = 0;

@@ -4,6 +4,7 @@
 #include <climits>
 #include <cstring>
 #include <random>
+#include <utility>
 
 #include "allocations.h"
 
@@ -188,6 +189,7 @@ void Meeting::open_if_complete(int live_threads) {
   require(expected == 0 || arrived == expected, "too many threads arrive at a barrier");
   arrived = 0;
   ++generation;
+  last_vote = std::exchange(vote, false);
 }
 
 void TransactionBarrier::update(int arriving, int added_bytes) {

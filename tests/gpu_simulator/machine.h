@@ -50,6 +50,8 @@ struct Meeting {
   /// Zero for all the threads.
   int expected = 0;
   int generation = 0;
+  /// Whether any thread said yes, at this meeting and at the one before.
+  bool vote = false, last_vote = false;
 
   void open_if_complete(int live_threads);
 };

@@ -56,21 +56,28 @@ Handler bind_vote(const Instruction& instruction) {
 }
 
 Handler bind_block_meeting(const Instruction& instruction) {
-  if (instruction.has("red")) return nullptr;
-  return [&instruction, waits = instruction.has("sync")](Warp& warp, Mask mask) {
+  const bool votes = instruction.has("red");
+  if (votes && !instruction.has("or")) return nullptr;
+  return [&instruction, votes, waits = !instruction.has("arrive")](Warp& warp, Mask mask) {
     const int first = std::countr_zero(mask);
-    Meeting& meeting = warp.block.meetings.at(static_cast<u32>(warp[instruction.reg(0)][first]));
+    Meeting& meeting =
+        warp.block.meetings.at(static_cast<u32>(warp[instruction.reg(votes ? 1 : 0)][first]));
     if (const Mask fresh = mask & ~warp.parked; fresh != 0) {
-      each_lane(fresh, [&](int lane) { warp.ticket[lane] = meeting.generation; });
+      each_lane(fresh, [&](int lane) {
+        warp.ticket[lane] = meeting.generation;
+        if (votes && (warp[instruction.reg(2)][lane] & 1) != 0) meeting.vote = true;
+      });
       warp.parked |= fresh;
       ++warp.cluster.arrivals;
       meeting.arrived += std::popcount(fresh);
-      meeting.expected =
-          instruction.operands.size() > 1 ? static_cast<int>(warp[instruction.reg(1)][first]) : 0;
+      meeting.expected = !votes && instruction.operands.size() > 1
+                             ? static_cast<int>(warp[instruction.reg(1)][first])
+                             : 0;
       meeting.open_if_complete(warp.block.live_threads);
     }
     if (waits && warp.ticket[first] == meeting.generation) return Outcome::kBlocked;
     warp.parked &= ~mask;
+    if (votes) warp.target(instruction.reg(0)).fill(u64{meeting.last_vote});
     return Outcome::kNext;
   };
 }

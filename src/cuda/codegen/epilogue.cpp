@@ -84,6 +84,9 @@ class EpilogueWriter {
       case Op::kFetch:
       case Op::kFetchOrZero:
         return fetch(instruction, type);
+      case Op::kFinite:
+        return fmt::format("(isfinite(v{0}) ? void() : report_overflow(), v{0})",
+                           instruction.args[0]);
       default:
         return operation_code(instruction, is_16_bit_float(output_.dtype));
     }
@@ -118,7 +121,7 @@ class EpilogueWriter {
     const Dim& stride = operand.layout.strides.back();
     const std::string name = fmt::format("in{}", slot);
     const bool repeats = stride == 0;
-    const bool whole = !ragged_ && vector_width(operand.layout, width_) == width_;
+    const bool whole = !ragged_ && stride == 1 && vector_width(operand.layout, width_) == width_;
     if (declared_.insert(name).second) {
       writer_.pointer(name, operand);
       writer_.offset_function(name + "_row", operand.layout, 0, last_);

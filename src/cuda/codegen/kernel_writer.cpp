@@ -88,7 +88,8 @@ Tactic KernelWriter::finish(Dim blocks, int threads, int shared_bytes) {
   kernel_.source = fmt::format(
       "#include \"scalar.cuh\"\nconstexpr int kThreads = {};\n{}struct Args {{\n{}"
       "  int* fault;\n  alignas(8) int fault_code;\n{}{}"
-      "  INLINE void report_out_of_range() const {{ *fault = fault_code; }}\n{}}};\n"
+      "  INLINE void report_out_of_range() const {{ *fault = fault_code; }}\n"
+      "  INLINE void report_overflow() const {{ *fault = -fault_code; }}\n{}}};\n"
       "#include \"{}.cuh\"\n",
       threads, declarations_, kernel_.tensor_map ? "  TensorMap map;\n" : "", pointer_fields_,
       size_fields_, members_, kernel_.name);
