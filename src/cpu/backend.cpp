@@ -22,7 +22,9 @@ class Backend final : public plan::Backend {
     return fmt::format("{}, {} thread{}", name_of(target_), pool_->size(),
                        pool_->size() == 1 ? "" : "s");
   }
-  passes::Options pass_options() const override { return {}; }
+  passes::Options pass_options() const override {
+    return {.integer_products = true, .keeps_quantized_weights = true};
+  }
 
   bool supports(const ir::Node& node) const override { return cpu::supports(node); }
   bool accepts(const ir::Node& node, int input, const plan::Layout& layout) const override {

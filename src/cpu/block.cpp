@@ -20,8 +20,8 @@ bool writes_nothing(const plan::Step& step, const SymbolValues& symbols) {
 }  // namespace
 
 Block::Block(plan::Plan plan, Target target, ThreadPool& pool, const SymbolValues& usual)
-    : plan_(std::move(plan)), target_(target), threads_(pool.size()) {
-  Compiler compiler(plan_, target, threads_, usual, packed_);
+    : plan_(std::move(plan)), target_(target), threads_(pool.size()), weights_(plan_, pool) {
+  Compiler compiler(plan_, target, threads_, usual, weights_);
   while (kernels_.size() < plan_.steps.size()) {
     const std::size_t next = kernels_.size();
     if (const std::optional<FusedKernel> fused = compile_separable(plan_, next, compiler)) {
@@ -30,7 +30,7 @@ Block::Block(plan::Plan plan, Target target, ThreadPool& pool, const SymbolValue
       kernels_.push_back(compile_step(plan_.steps[next], compiler));
     }
   }
-  weights_ = compiler.load_weights(pool);
+  weights_.load();
 }
 
 /// The last step runs them all, so whatever the others touch must last until then.

@@ -30,10 +30,13 @@ class Block final : public plan::Block {
 
   const plan::Plan& plan() const override { return plan_; }
   std::vector<plan::StepReport> describe() const override;
+  plan::Commit stage_weights(const std::vector<bool>& stale) override {
+    return weights_.stage(stale);
+  }
 
   BoundBlock bind(const SymbolValues& symbols) const;
   /// By buffer. Null for one that is not a weight, or that is only read in packed form.
-  std::byte* weight(std::size_t buffer) const { return bytes_of(weights_[buffer]); }
+  std::byte* weight(std::size_t buffer) const { return weights_.data(buffer); }
   /// Whether a later step does this one's work.
   bool is_deferred(std::size_t step) const { return !kernels_[step].bind; }
   /// Throws `error` again, now naming the step's node.
@@ -45,8 +48,7 @@ class Block final : public plan::Block {
   plan::Plan plan_;
   Target target_;
   int threads_;
-  WeightStore packed_;
-  std::vector<Tensor> weights_;
+  BlockWeights weights_;
   std::vector<Kernel> kernels_;
 };
 

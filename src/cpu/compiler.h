@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cpu/frame.h"
-#include "cpu/memory.h"
+#include "cpu/weights.h"
 
 namespace ingot::cpu {
 
@@ -24,12 +24,9 @@ struct FusedKernel {
 
 class Compiler {
  public:
-  /// Fills `packed` from the weight, whose first element is at `source`.
-  using Pack = std::function<void(const float* source, float* packed)>;
-
   Compiler(const plan::Plan& plan, Target target, int threads, const SymbolValues& usual,
-           WeightStore& store)
-      : plan_(plan), target_(target), threads_(threads), usual_(usual), store_(store) {}
+           BlockWeights& weights)
+      : plan_(plan), target_(target), threads_(threads), usual_(usual), weights_(weights) {}
 
   Target target() const { return target_; }
   int threads() const { return threads_; }
@@ -41,25 +38,14 @@ class Compiler {
 
   /// Whether the operand has the same elements in every run.
   bool is_constant(const plan::Operand& operand) const;
-  /// Memory that `load_weights` fills from a constant operand, which is then not read again.
-  const float* pack(const plan::Operand& operand, std::int64_t floats, Pack pack);
-
-  /// Computes each weight once, in parallel. Returns, by buffer, those that steps read unpacked.
-  std::vector<Tensor> load_weights(ThreadPool& pool) const;
+  BlockWeights& weights() { return weights_; }
 
  private:
-  struct Request {
-    const plan::Operand* operand;
-    float* packed;
-    Pack pack;
-  };
-
   const plan::Plan& plan_;
   Target target_;
   int threads_;
   const SymbolValues& usual_;
-  WeightStore& store_;
-  std::vector<Request> requests_;
+  BlockWeights& weights_;
 };
 
 }  // namespace ingot::cpu

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <utility>
 
+#include "cpu/requantize.h"
+
 namespace ingot::cpu {
 namespace {
 
@@ -21,9 +23,9 @@ std::vector<int> sole_users(const ir::Program& program) {
 }
 
 /// The program with instruction `computed` as its kResult, and without what that leaves unused.
-ir::Program rest_of(ir::Program program, int computed) {
-  if (program.empty()) return {{.op = Op::kResult}};
-  if (computed >= 0) program[computed] = {.op = Op::kResult};
+ir::Program rest_of(ir::Program program, int computed, DType type) {
+  if (program.empty()) return {{.op = Op::kResult, .type = type}};
+  if (computed >= 0) program[computed] = {.op = Op::kResult, .type = type};
   std::vector<bool> needed(program.size());
   needed.back() = true;
   for (auto i = std::ssize(program) - 1; i >= 0; --i) {
@@ -44,21 +46,59 @@ ir::Program rest_of(ir::Program program, int computed) {
 
 Epilogue::Epilogue(Binder& binder, const plan::Step& step, Absorbs absorbs)
     : result_(binder.view(step.outputs[0])) {
-  const bool in_place = result_.dtype == DType::kFloat32;
-  if (!in_place) result_ = binder.shared(result_.shape);
-  const ir::Program rest = rest_of(step.program, absorb(binder, step, absorbs));
-  if (!in_place || rest.back().op != Op::kResult) {
+  const int computed = absorb(binder, step, absorbs);
+  const DType type = absorbs.integers && !numbers_.to_float ? DType::kInt32 : DType::kFloat32;
+  const bool in_place = result_.dtype == type;
+  has_result_ = in_place || !absorbs.integers;
+  if (!in_place)
+    result_ = has_result_ ? binder.shared(result_.shape)
+                          : View{.shape = result_.shape, .strides = result_.strides};
+  result_.dtype = type;
+  const ir::Program rest = rest_of(step.program, computed, type);
+  if (type == DType::kFloat32) requantizer_ = as_requantizer(binder, step, rest);
+  if (!requantizer_ && (!in_place || rest.back().op != Op::kResult)) {
     rest_.emplace(binder, step, rest, result_, binder.view(step.outputs[0]), Walk::Order::kAsGiven);
   }
 }
 
 Epilogue::Epilogue(Binder& binder, const plan::Step& step, std::int64_t row_stride)
     : result_(binder.view(step.outputs[0])) {
-  const ir::Program rest = rest_of(step.program, absorb(binder, step, {}));
+  const ir::Program rest = rest_of(step.program, absorb(binder, step, {}), DType::kFloat32);
   if (rest.back().op == Op::kResult) return;
   const View anywhere{.shape = {count_of(result_.shape) + 2, row_stride},
                       .strides = {row_stride, 1}};
   rest_.emplace(binder, step, rest, anywhere, anywhere, Walk::Order::kAsGiven);
+}
+
+std::optional<Epilogue::Requantizer> Epilogue::as_requantizer(const Binder& binder,
+                                                              const plan::Step& step,
+                                                              const ir::Program& rest) const {
+  const std::optional<RequantizeMatch> match = match_requantize(rest);
+  if (!match || rest.back().type != step.outputs[0].dtype) return std::nullopt;
+  Requantizer found{integer_kernels(binder.target()).requantize, match->numbers, std::nullopt,
+                    binder.view(step.outputs[0])};
+  if (match->residual) found.residual = as_matrix(binder, step, *match->residual);
+  if (match->residual && !found.residual) return std::nullopt;
+  return found;
+}
+
+void Epilogue::complete(const Frame& frame, int thread, const Region& region,
+                        const float* values) const {
+  if (rest_) rest_->run(frame, thread, region, values);
+  if (!requantizer_) return;
+  const std::int64_t corner = region.row * columns() + region.column;
+  TileOperands tile{.rows = region.rows,
+                    .columns = region.columns,
+                    .out = frame.data<std::byte>(requantizer_->output) + corner,
+                    .out_stride = columns()};
+  tile.in[0] = values != nullptr ? TileSource{values, region.columns}
+                                 : TileSource{result(frame) + corner, columns()};
+  if (const std::optional<Matrix>& residual = requantizer_->residual) {
+    tile.in[1] = {
+        frame.data<std::byte>(residual->view) + region.row * residual->row_stride + region.column,
+        residual->row_stride};
+  }
+  requantizer_->kernel(requantizer_->numbers, tile);
 }
 
 void Epilogue::complete_at(Frame frame, int thread, float* data, std::int64_t rows,
@@ -94,7 +134,7 @@ std::optional<Epilogue::Matrix> Epilogue::as_matrix(const Binder& binder, const 
   if (instruction.op != Op::kLoad) return std::nullopt;
   View view = binder.view(step.inputs[instruction.slot]);
   const Walk walk(result_.shape, {view.strides}, Walk::Order::kAsGiven);
-  if (view.dtype != DType::kFloat32 || !walk.is_matrix() || walk.column_stride(0) != 1) {
+  if (view.dtype != instruction.type || !walk.is_matrix() || walk.column_stride(0) != 1) {
     return std::nullopt;
   }
   return Matrix{std::move(view), walk.row_stride(0)};
@@ -122,23 +162,33 @@ int Epilogue::absorb(const Binder& binder, const plan::Step& step, Absorbs absor
     taken = std::move(matrix);
     value = users[value];
   };
-  const auto take_bound = [&](Op op, float& bound) {
+  const auto take_literal = [&](Op op, float& number) {
     const ir::Instruction* operand = partner(op);
     if (operand == nullptr || operand->op != Op::kLiteral || std::isnan(operand->real)) return;
-    bound = static_cast<float>(operand->real);
+    number = static_cast<float>(operand->real);
     value = users[value];
   };
 
+  if (absorbs.integers) {
+    take_matrix(Op::kAdd, true, offsets_);
+    const int user = users[value];
+    numbers_.to_float =
+        user >= 0 && program[user].op == Op::kCast && program[user].type == DType::kFloat32;
+    if (!numbers_.to_float) return value;
+    value = user;
+  }
   if (absorbs.gain) take_matrix(Op::kMul, true, gain_);
+  if (absorbs.integers && !gain_) take_literal(Op::kMul, numbers_.scale);
   take_matrix(Op::kAdd, true, bias_);
   if (absorbs.residual) take_matrix(Op::kAdd, false, residual_);
-  take_bound(Op::kMax, clamp_.least);
-  take_bound(Op::kMin, clamp_.most);
+  take_literal(Op::kMax, numbers_.least);
+  take_literal(Op::kMin, numbers_.most);
   return value;
 }
 
 Finish Epilogue::finish(const Frame& frame, std::int64_t row, std::int64_t column) const {
-  Finish finish = clamp_;
+  Finish finish = numbers_;
+  if (offsets_) finish.offsets = frame.data(offsets_->view) + column;
   if (gain_) finish.gain = frame.data(gain_->view) + column;
   if (bias_) finish.bias = frame.data(bias_->view) + column;
   if (residual_) {

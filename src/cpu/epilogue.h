@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cpu/simd/finish.h"
+#include "cpu/simd/integers.h"
 #include "cpu/tile_program.h"
 
 namespace ingot::cpu {
@@ -16,6 +17,9 @@ struct Absorbs {
   bool anything = true;
   bool gain = false;
   bool residual = false;
+  /// Its sums are int32. It keeps them in its own memory, unless they can be finished in the
+  /// output.
+  bool integers = false;
 };
 
 /// Whether the epilogue reads nothing but a bias, and gives float32.
@@ -31,34 +35,49 @@ class Epilogue {
   /// must be `is_bias_and_activation`.
   Epilogue(Binder& binder, const plan::Step& step, std::int64_t row_stride);
 
-  /// Where the kernel writes: dense floats, in the output's shape.
+  bool has_result() const { return has_result_; }
+  /// Where the kernel writes: dense 32-bit values, in the output's shape.
   float* result(const Frame& frame) const { return frame.data(result_); }
   std::int64_t columns() const { return result_.shape.back(); }
   Finish finish(const Frame& frame, std::int64_t row, std::int64_t column) const;
-  void complete(const Frame& frame, int thread, const Region& region) const {
-    if (rest_) rest_->run(frame, thread, region);
-  }
+  /// Without `result`, `values` holds those of the region, dense.
+  void complete(const Frame& frame, int thread, const Region& region,
+                const float* values = nullptr) const;
 
   void complete_at(Frame frame, int thread, float* data, std::int64_t rows,
                    std::int64_t columns) const;
 
  private:
-  /// An operand with contiguous floats along the columns, and one stride between all rows.
+  /// An operand with contiguous values along the columns, and one stride between all rows.
   struct Matrix {
     View view;
     std::int64_t row_stride = 0;
   };
 
+  struct Requantizer {
+    void (*kernel)(const Requantize& numbers, const TileOperands& tile);
+    Requantize numbers;
+    std::optional<Matrix> residual;
+    View output;
+  };
+
+  std::optional<Requantizer> as_requantizer(const Binder& binder, const plan::Step& step,
+                                            const ir::Program& rest) const;
   std::optional<Matrix> as_matrix(const Binder& binder, const plan::Step& step,
                                   const ir::Instruction& instruction) const;
   /// Returns the instruction whose value the kernel then computes, or -1 if there is none.
   int absorb(const Binder& binder, const plan::Step& step, Absorbs absorbs);
 
   View result_;
+  bool has_result_ = true;
+  std::optional<Matrix> offsets_;
   std::optional<Matrix> gain_;
   std::optional<Matrix> bias_;
   std::optional<Matrix> residual_;
-  Finish clamp_;
+  /// All but the pointers.
+  Finish numbers_;
+  /// At most one of the two.
+  std::optional<Requantizer> requantizer_;
   std::optional<TileProgram> rest_;
 };
 

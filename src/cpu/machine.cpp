@@ -3,6 +3,10 @@
 #include <sched.h>
 #include <unistd.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
@@ -12,6 +16,15 @@
 
 namespace ingot::cpu {
 namespace {
+
+#if defined(__x86_64__)
+bool has_avx_vnni() {
+  unsigned eax = 0;
+  unsigned unused = 0;
+  __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused);
+  return (eax & bit_AVXVNNI) != 0;
+}
+#endif
 
 int processors_in_mask() {
   std::vector<cpu_set_t> mask(16);
@@ -40,22 +53,30 @@ std::string name_of(Target target) {
       return "NEON";
     case Target::kAvx2:
       return "AVX2";
+    case Target::kAvx2Vnni:
+      return "AVX2-VNNI";
     case Target::kAvx512:
       return "AVX-512";
+    case Target::kAvx512Vnni:
+      return "AVX-512-VNNI";
     default:
       return "portable";
   }
 }
 
-std::vector<Target> supported_targets() {
+namespace {
+
+std::vector<Target> find_targets() {
   std::vector<Target> targets;
 #if defined(__x86_64__)
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                     __builtin_cpu_supports("bmi2");
   if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
+    if (__builtin_cpu_supports("avx512vnni")) targets.push_back(Target::kAvx512Vnni);
     targets.push_back(Target::kAvx512);
   }
+  if (avx2 && has_avx_vnni()) targets.push_back(Target::kAvx2Vnni);
   if (avx2) targets.push_back(Target::kAvx2);
 #endif
 #if defined(__aarch64__)
@@ -63,6 +84,14 @@ std::vector<Target> supported_targets() {
 #else
   targets.push_back(Target::kPortable);
 #endif
+  return targets;
+}
+
+}  // namespace
+
+/// In a virtual machine, asking the processor takes tens of microseconds.
+std::vector<Target> supported_targets() {
+  static const std::vector<Target> targets = find_targets();
   return targets;
 }
 

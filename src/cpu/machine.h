@@ -9,7 +9,7 @@
 namespace ingot::cpu {
 
 /// The instruction sets that kernels are compiled for.
-enum class Target : std::uint8_t { kPortable, kNeon, kAvx2, kAvx512 };
+enum class Target : std::uint8_t { kPortable, kNeon, kAvx2, kAvx2Vnni, kAvx512, kAvx512Vnni };
 
 /// "AVX-512".
 std::string name_of(Target target);

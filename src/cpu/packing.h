@@ -7,13 +7,15 @@
 #include <vector>
 
 #include "cpu/compiler.h"
+#include "cpu/words.h"
 
 namespace ingot::cpu {
 
 /// How a matrix is cut into panels of whole vectors, whose widths differ by at most one vector.
 struct Panels {
   /// As few as the micro-kernel allows, or a few more so that `sharers` threads get equal shares.
-  Panels(Target target, std::int64_t depth, std::int64_t columns, int sharers);
+  Panels(Target target, std::int64_t depth, std::int64_t columns, int sharers,
+         WordFormat format = {});
 
   /// Also for the end of the last panel, padding included.
   std::int64_t first_column(std::int64_t panel) const { return vectors * panel / count * lanes; }
@@ -50,7 +52,15 @@ void pack_panel(Target target, const Panels& panels, std::int64_t panel, const f
 struct Packing {
   Panels panels;
   std::vector<MatrixSource> matrices;
+  WordFormat format;
+  /// For integers: the sum is made of `runs` runs of `run` elements, each starting a new word.
+  std::int64_t runs = 0;
+  std::int64_t run = 0;
 };
+
+/// Without its matrices, whose sums are `runs` runs of `run` elements.
+Packing packing_for(Target target, WordFormat format, std::int64_t runs, std::int64_t run,
+                    std::int64_t columns, int sharers);
 
 /// An operand in packed form: made once if it is constant, and otherwise in each run.
 class PackedOperand {
@@ -69,6 +79,7 @@ class PackedOperand {
     }
 
     Panels panels;
+    WordFormat format;
     /// One of the two is null.
     const float* constant = nullptr;
     std::function<const float*(const Frame&)> pack;

@@ -43,19 +43,34 @@ int panel_sharers(const Compiler& compiler, const Extents& output) {
   return count_of(output, 0, output.size() - 1) < output.back() ? compiler.threads() : 1;
 }
 
+Product::Product(Binder& binder, const plan::Step& step, ProductShape shape,
+                 const PackedOperand::Bound& b)
+    : Product(
+          binder,
+          Epilogue(
+              binder, step,
+              {.gain = b.format.is_integer(), .residual = true, .integers = b.format.is_integer()}),
+          std::move(shape), b) {}
+
 Product::Product(Binder& binder, Epilogue epilogue, ProductShape shape, PackedOperand::Bound b)
-    : kernels_(&gemm_kernels(binder.target())),
+    : multiply_(b.format.kernel(binder.target()).multiply),
       shape_(std::move(shape)),
       b_(std::move(b)),
       epilogue_(std::move(epilogue)) {
   const std::int64_t work =
       std::ssize(shape_.matrices) * std::max<std::int64_t>(shape_.rows, 4) * b_.panels.floats();
   if (shape_.rows == 0 || shape_.matrices.empty()) return;
-  if (work / kernels_->lanes >= kLeastSharedWork) threads_ = binder.threads();
+  if (work / b_.panels.lanes >= kLeastSharedWork) threads_ = binder.threads();
   // A panel and the next one share the cache with the rows of A. With few rows, a panel is read
   // once.
-  plan_passes(shape_.rows <= 8 ? b_.panels.depth : cache_floats() / 6 / b_.panels.width());
+  const bool one_pass = shape_.rows <= 8 || b_.format.is_integer();
+  plan_passes(one_pass ? std::ssize(shape_.segment_offsets) * shape_.depth
+                       : cache_floats() / 6 / b_.panels.width());
   plan_pieces(threads_);
+  if (!epilogue_.has_result()) {
+    tile_ =
+        binder.local_floats(std::ranges::max(pieces_, {}, &Piece::rows).rows * b_.panels.width());
+  }
   for (int thread = threads_ - 1; thread >= 0; --thread) {
     const std::int64_t begin = ThreadPool::share_start(std::ssize(pieces_), thread, threads_);
     const std::int64_t end = ThreadPool::share_start(std::ssize(pieces_), thread + 1, threads_);
@@ -98,7 +113,9 @@ void Product::plan_pieces(int threads) {
 
   const std::int64_t fitting = b_stays_ ? kPieceWork * panels.lanes / (depth * panels.width())
                                         : cache_floats() / 2 / (depth + panels.width());
-  std::int64_t blocks = divide_up(rows, std::max(fitting, kRowUnit));
+  // A piece that the epilogue reads back should still be in the nearest cache.
+  const std::int64_t tallest = b_stays_ && !epilogue_.has_result() ? 4 * kRowUnit : rows;
+  std::int64_t blocks = divide_up(rows, std::max(std::min(fitting, tallest), kRowUnit));
   if (sharers > 1 && (groups == 1 || panels.count < 2 * sharers)) {
     blocks = std::min(round_up(blocks, groups == 1 ? sharers : divide_up(2 * sharers, groups)),
                       divide_up(rows, 6));
@@ -122,7 +139,7 @@ Upcoming Product::panel_of(const float* b, const Pass& pass, const Piece& piece)
   const std::int64_t stride = panels.stride_of(piece.panel);
   return {b + shape_.matrices[piece.matrix].b_index * panels.floats() + panels.offset(piece.panel) +
               (pass.first_segment * shape_.depth + pass.start) * stride,
-          pass.segments * pass.depth * stride};
+          std::min(pass.segments * pass.depth, panels.depth) * stride};
 }
 
 Upcoming Product::first_reads(int thread) const {
@@ -173,15 +190,17 @@ void Product::run_piece(const Frame& frame, int thread, PanelProduct product, co
   product.segments = pass.segments;
   product.depth = pass.depth;
   product.b = panel_of(b, pass, piece).data;
-  product.c_stride = epilogue_.columns();
-  product.c = epilogue_.result(frame) + region.row * product.c_stride + region.column;
+  if (b_.format.shifts_a) product.first_sums = product.b + panel_of(b, pass, piece).floats;
+  product.c_stride = tile_ ? region.columns : epilogue_.columns();
+  product.c = tile_ ? frame.data(*tile_, thread)
+                    : epilogue_.result(frame) + region.row * product.c_stride + region.column;
   product.accumulate = &pass != &passes_.front();
-  product.cold_output = pass.segments * pass.depth >= 32;
+  product.cold_output = !tile_ && pass.segments * pass.depth >= 32;
   product.finish = is_last ? finish : Finish{.bias = finish.bias};
   product.read_next = product.finish.residual;
   product.read_next_stride = finish.residual_stride;
-  kernels_->multiply(product);
-  if (is_last) epilogue_.complete(frame, thread, region);
+  multiply_(product);
+  if (is_last) epilogue_.complete(frame, thread, region, tile_ ? product.c : nullptr);
 }
 
 void Product::run(const Frame& frame, const float* a) const {

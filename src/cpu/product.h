@@ -2,6 +2,7 @@
 // product and a convolution differ only in where they find the rows of A.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "cpu/epilogue.h"
@@ -40,7 +41,8 @@ int panel_sharers(const Compiler& compiler, const Extents& output);
 
 class Product {
  public:
-  static constexpr Absorbs kAbsorbs{.residual = true};
+  Product(Binder& binder, const plan::Step& step, ProductShape shape,
+          const PackedOperand::Bound& b);
 
   Product(Binder& binder, Epilogue epilogue, ProductShape shape, PackedOperand::Bound b);
   void run(const Frame& frame, const float* a) const;
@@ -79,7 +81,7 @@ class Product {
   void run_piece(const Frame& frame, int thread, PanelProduct product, const float* b,
                  const Pass& pass, const Piece& piece) const;
 
-  const GemmKernels* kernels_;
+  void (*multiply_)(const PanelProduct& product);
   ProductShape shape_;
   PackedOperand::Bound b_;
   Epilogue epilogue_;
@@ -87,6 +89,8 @@ class Product {
   std::vector<Piece> pieces_;
   /// All of B stays in the cache while a thread goes down the rows.
   bool b_stays_ = false;
+  /// Where a piece goes, if the epilogue does not work in place.
+  std::optional<Local> tile_;
   /// One for a tiny product.
   int threads_ = 1;
 };

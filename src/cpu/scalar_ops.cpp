@@ -86,36 +86,48 @@ Unsigned compute(Signed a, Signed b, int bits) {
   if constexpr (kOp == Op::kShiftRight) return b >= 0 && b < bits ? a >> b : 0;
 }
 
-template <Op kOp>
+template <class T, Op kOp>
 void arithmetic(const TileOperands& operands) {
   const int bits = bit_width(operands.type);
   const int spare = 64 - bits;
   const Signed mask = is_signed(operands.type) ? -1 : static_cast<Signed>(~Unsigned{0} >> spare);
-  for_elements<Signed>(operands, [=](const TileOperands& tile, Signed r, Signed c) {
+  for_elements<T>(operands, [=](const TileOperands& tile, Signed r, Signed c) {
     const Unsigned value =
-        compute<kOp>(element<Signed>(tile.in[0], r, c), element<Signed>(tile.in[1], r, c), bits);
-    return (static_cast<Signed>(value << spare) >> spare) & mask;
+        compute<kOp>(element<T>(tile.in[0], r, c), element<T>(tile.in[1], r, c), bits);
+    return static_cast<T>((static_cast<Signed>(value << spare) >> spare) & mask);
   });
 }
 
-template <class Compare>
+template <class T, class Compare>
 void comparison(const TileOperands& operands) {
   for_elements<float>(operands, [](const TileOperands& tile, Signed r, Signed c) {
-    return Compare()(element<Signed>(tile.in[0], r, c), element<Signed>(tile.in[1], r, c));
+    return Compare()(element<T>(tile.in[0], r, c), element<T>(tile.in[1], r, c));
   });
 }
 
+template <class T>
 void select(const TileOperands& operands) {
-  for_elements<Signed>(operands, [](const TileOperands& tile, Signed r, Signed c) {
-    return element<Signed>(tile.in[element<float>(tile.in[0], r, c) != 0 ? 1 : 2], r, c);
+  for_elements<T>(operands, [](const TileOperands& tile, Signed r, Signed c) {
+    return element<T>(tile.in[element<float>(tile.in[0], r, c) != 0 ? 1 : 2], r, c);
   });
 }
 
-template <Op... kOps>
+template <class T, Op... kOps>
 TileOp find_arithmetic(Op op) {
   TileOp found = nullptr;
-  ((found = op == kOps ? arithmetic<kOps> : found), ...);
+  ((found = op == kOps ? arithmetic<T, kOps> : found), ...);
   return found;
+}
+
+template <class T>
+TileOp find_for(Op op) {
+  if (op == Op::kEqual) return comparison<T, std::equal_to<>>;
+  if (op == Op::kLess) return comparison<T, std::less<>>;
+  if (op == Op::kLessEqual) return comparison<T, std::less_equal<>>;
+  if (op == Op::kSelect) return select<T>;
+  return find_arithmetic<T, Op::kNeg, Op::kAbs, Op::kSign, Op::kNot, Op::kAdd, Op::kSub, Op::kMul,
+                         Op::kDiv, Op::kMod, Op::kRem, Op::kPow, Op::kMin, Op::kMax, Op::kAnd,
+                         Op::kOr, Op::kXor, Op::kShiftLeft, Op::kShiftRight>(op);
 }
 
 }  // namespace
@@ -134,14 +146,8 @@ TileOp find_scalar_real_op(Op op) {
   return nullptr;
 }
 
-TileOp find_integer_op(Op op) {
-  if (op == Op::kEqual) return comparison<std::equal_to<>>;
-  if (op == Op::kLess) return comparison<std::less<>>;
-  if (op == Op::kLessEqual) return comparison<std::less_equal<>>;
-  if (op == Op::kSelect) return select;
-  return find_arithmetic<Op::kNeg, Op::kAbs, Op::kSign, Op::kNot, Op::kAdd, Op::kSub, Op::kMul,
-                         Op::kDiv, Op::kMod, Op::kRem, Op::kPow, Op::kMin, Op::kMax, Op::kAnd,
-                         Op::kOr, Op::kXor, Op::kShiftLeft, Op::kShiftRight>(op);
+TileOp find_integer_op(Op op, DType held) {
+  return held == DType::kInt32 ? find_for<std::int32_t>(op) : find_for<Signed>(op);
 }
 
 }  // namespace ingot::cpu

@@ -7,7 +7,8 @@ namespace ingot::cpu {
 
 /// On floats. Null if there is none.
 TileOp find_scalar_real_op(ir::Op op);
-/// On integers, held as int64 and wrapped to the instruction's type. Null if there is none.
-TileOp find_integer_op(ir::Op op);
+/// On integers, held as int32 or int64 and wrapped to the instruction's type. Null if there is
+/// none.
+TileOp find_integer_op(ir::Op op, DType held);
 
 }  // namespace ingot::cpu

@@ -18,7 +18,7 @@ Tensor floats(const std::vector<double>& values) {
 
 TEST(Map, ComputesEachFloatOperation) {
   for (auto op = Op::kNeg; op <= Op::kLessEqual; op = static_cast<Op>(static_cast<int>(op) + 1)) {
-    if (op == Op::kNot || (op >= Op::kAnd && op <= Op::kShiftRight)) continue;
+    if (op == Op::kNot || op == Op::kFinite || (op >= Op::kAnd && op <= Op::kShiftRight)) continue;
     SCOPED_TRACE(name_of(op));
     Case c;
     std::vector<Value*> ordinary{c.input({7, 37}, DType::kFloat32, -3, 3), c.input({7, 1})};

@@ -58,6 +58,97 @@ TEST(MatMul, ClampKeepsNan) {
   c.check({c.clamp(c.b.matmul(a, c.weight({1, 20})), 0, 6)});
 }
 
+Value* bytes(Case& c, Sizes shape, DType type, bool constant) {
+  const double least = is_signed(type) ? -128 : 0;
+  if (!constant) return c.input(shape, type, least, least + 255);
+  return c.b.constant(test::random_tensor(type, shape, shape[0], least, least + 255));
+}
+
+/// Adds a residual that is stored in bytes too.
+Value* requantize(Case& c, Value* sums, DType type, Op scaling) {
+  const auto real = [&](Value* x) { return c.b.cast(x, DType::kFloat32); };
+  const Sizes shape = evaluate(sums->shape, {});
+  Value* x = real(c.b.apply(Op::kAdd, {sums, c.weight({shape.back()}, 999, DType::kInt32)}));
+  x = c.plus_bias(c.b.apply(Op::kMul, {x, c.weight({shape.back()}, 1e-3)}));
+  Value* residual = c.b.apply(Op::kSub, {real(bytes(c, shape, type, false)), c.number(3)});
+  x = c.b.apply(Op::kAdd, {x, c.b.apply(Op::kMul, {residual, c.number(0.25)})});
+  x = c.b.apply(Op::kRound, {c.b.apply(scaling, {x, c.number(0.5)})});
+  return c.b.cast(c.b.apply(Op::kAdd, {x, c.number(5)}), type);
+}
+
+TEST(Bytes, MatMulIsExact) {
+  for (const DType left : {DType::kUint8, DType::kInt8}) {
+    for (const DType right : {DType::kUint8, DType::kInt8}) {
+      for (const Sizes& size : {Sizes{1, 1, 1}, {9, 37, 21}, {110, 64, 70}, {10, 4100, 17}}) {
+        Case c;
+        Value* a = bytes(c, {2, size[0], size[1]}, left, false);
+        const auto product = [&] {
+          return c.b.matmul(a, bytes(c, {size[1], size[2]}, right, true));
+        };
+        Value* shift = c.b.apply(
+            Op::kMul, {c.input({}, DType::kInt32, 1, 9), c.weight({size[2]}, 99, DType::kInt32)});
+        Value* shifted = c.b.cast(c.b.apply(Op::kSub, {product(), shift}), DType::kFloat32);
+        c.check({c.b.matmul(a, bytes(c, {2, size[1], size[2]}, right, false)),
+                 requantize(c, product(), left, Op::kDiv),
+                 c.b.apply(Op::kMul, {shifted, c.input(Sizes{})})},
+                0);
+      }
+    }
+  }
+}
+
+TEST(Bytes, RequantizesInOnePass) {
+  for (const DType type : {DType::kUint8, DType::kInt8}) {
+    Case c;
+    const auto to_bytes = [&](Value* x, double zero) {
+      return c.b.cast(c.b.apply(Op::kAdd, {c.b.apply(Op::kRound, {x}), c.number(zero)}), type);
+    };
+    const auto scaled = [&](Value* x, double scale) {
+      return c.b.apply(Op::kMul, {c.b.cast(x, DType::kFloat32), c.number(scale)});
+    };
+    const auto product = [&] {
+      Value* b = bytes(c, {12, 45}, DType::kInt8, true);
+      return scaled(c.b.matmul(bytes(c, {33, 12}, type, false), b), 1.0 / 256);
+    };
+    const auto with_residual = [&](Value* x) {
+      x = c.b.apply(Op::kAdd, {scaled(bytes(c, {33, 45}, type, false), 0.5), x});
+      return c.b.apply(Op::kMax, {c.b.apply(Op::kAdd, {x, c.number(-20)}), c.number(-2)});
+    };
+    const double infinity = std::numeric_limits<double>::infinity();
+    Value* odd = c.input(test::tensor(DType::kFloat32, {3, 1}, {std::nan(""), infinity, 1e30}));
+    c.check({to_bytes(product(), 7), to_bytes(with_residual(product()), 3),
+             to_bytes(with_residual(scaled(to_bytes(product(), 100), 0.25)), 0),
+             to_bytes(c.b.matmul(odd, c.weight({1, 20})), 9),
+             c.b.pool(bytes(c, {1, 5, 6, 19}, type, false),
+                      {ir::Pool::Kind::kMax, window_of({3, 3}, {2, 2}, {1, 1}, {1, 1})})},
+            0);
+  }
+}
+
+TEST(QuantizedMatMul, MatchesForEachTypeAndBlock) {
+  for (const DType type : {DType::kUint4, DType::kInt4, DType::kUint8, DType::kInt8}) {
+    for (const Sizes& size : {Sizes{64, 50, 32}, {75, 9, 16}, {1100, 27, 1100}, {640, 3, 128}}) {
+      const auto [depth, columns, block] = std::array{size[0], size[1], size[2]};
+      const double range = 1 << bit_width(type);
+      const double least = is_signed(type) ? -range / 2 : 0;
+      const Sizes blocks{columns, (depth + block - 1) / block};
+      Case c;
+      const Tensor codes = test::random_tensor(type, {columns, depth}, 1, least, least + range - 1);
+      const Tensor zeros = test::random_tensor(DType::kFloat32, blocks, 2, least, least + range);
+      std::vector<Value*> outputs;
+      for (const std::int64_t rows : {1, 3, 7}) {
+        const ir::Node& product =
+            c.b.add(ir::QuantizedMatMul{block},
+                    {c.input({1, rows, depth}), rows == 3 ? c.input(codes) : c.b.constant(codes),
+                     c.weight(blocks, 0.1), c.b.constant(zeros)},
+                    {{DType::kFloat32, {1, rows, columns}}});
+        outputs.push_back(c.b.apply(Op::kAbs, {c.plus_bias(product.output())}));
+      }
+      c.check(outputs, 4e-6);
+    }
+  }
+}
+
 TEST(NarrowFloats, ComputeInFloat32) {
   constexpr DType kHalf = DType::kFloat16;
   Case c;
@@ -120,6 +211,27 @@ TEST(Conv, MatchesOnRandomWindows) {
     Value* y = c.b.conv(x, seed % 5 == 0 ? c.input(weights) : c.weight(weights), {window, groups});
     y = c.clamp(c.plus_bias(y), -1, 2);
     c.check({seed % 3 == 0 ? c.b.apply(Op::kTanh, {y}) : y});
+  }
+}
+
+TEST(Bytes, ConvIsExact) {
+  for (int seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    test::Random random(seed);
+    Case c;
+    Sizes shape;
+    const ir::Window window = random_window(random, shape);
+    const bool depthwise = seed % 4 == 3;
+    const DType type = seed % 3 == 0 ? DType::kInt8 : DType::kUint8;
+    const std::int64_t groups = depthwise ? 19 : random.integer(1, 2);
+    const std::int64_t channels = depthwise ? 1 : seed % 2 == 0 ? 8 : random.integer(1, 7);
+    Sizes weights = window.size;
+    weights.insert(weights.begin(), groups * (depthwise ? 1 : random.integer(1, 20)));
+    weights.push_back(channels);
+    shape.push_back(groups * channels);
+    Value* sums = c.b.conv(bytes(c, shape, type, false), bytes(c, weights, DType::kInt8, true),
+                           {window, groups});
+    c.check({seed % 5 == 0 ? sums : requantize(c, sums, type, Op::kMul)}, 0);
   }
 }
 

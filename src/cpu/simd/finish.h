@@ -8,6 +8,11 @@ namespace ingot::cpu {
 /// The start of an epilogue, which a kernel applies in registers and in this order. Each pointer
 /// is null, or at the kernel's first column and row.
 struct Finish {
+  /// For sums of integers: a row of int32 to add. The rest applies only if they then become floats.
+  const float* offsets = nullptr;
+  bool to_float = false;
+  float scale = 1;
+
   const float* gain = nullptr;
   const float* bias = nullptr;
   const float* residual = nullptr;

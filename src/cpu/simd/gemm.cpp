@@ -6,196 +6,33 @@
 #define HWY_TARGET_INCLUDE "cpu/simd/gemm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/vectors-inl.h"
+#include "cpu/simd/gemm-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int kMostVectors = kRegisters == 32 ? 4 : 3;
-constexpr int kLineFloats = 16;
-
-/// As many rows as leave registers for a row of B and an element of A.
-constexpr int most_rows(int vectors) {
-  if (kLanes == 1) return 2;
-  return HWY_MIN((kRegisters - 1 - vectors) / vectors, kRegisters == 32 ? 8 : 6);
-}
-
-/// Walks over upcoming memory, a step for each row of B. It takes two places in turn, because the
-/// processor's own prefetcher then keeps more lines on their way.
-struct Lookahead {
-  HWY_INLINE void advance() {
-    __builtin_prefetch(next, 0, 2);
-    const char* moved = next + step;
-    next = other;
-    other = moved;
+struct Reals : WholeWords {
+  static HWY_INLINE Vector add_product(Vector sum, Vector a, Vector b) {
+    return hn::MulAdd(a, b, sum);
   }
 
-  const char* next;
-  const char* other;
-  std::int64_t step;
+  template <class Tile>
+  static HWY_INLINE void begin(Tile& sums, const PanelProduct& p, std::int64_t row) {
+    if (p.accumulate) {
+      sums.load(p.c + row * p.c_stride, p.c_stride);
+    } else if (p.finish.bias != nullptr) {
+      sums.load(p.finish.bias, 0);
+    } else {
+      sums.clear();
+    }
+  }
+
+  template <class Tile>
+  static HWY_INLINE void end(Tile& /*sums*/, const PanelProduct& /*product*/) {}
 };
 
-HWY_INLINE void prefetch_to_write(const float* place) {
-#if HWY_ARCH_X86
-  // The builtin gives this only with a flag that Highway does not set.
-  asm("prefetchw %0" : : "m"(*place));
-#else
-  __builtin_prefetch(place, 1);
-#endif
-}
-
-/// A block of C, held in registers.
-template <int kRows, int kVectors>
-class Sums {
- public:
-  HWY_INLINE explicit Sums(int columns) : last_(columns - (kVectors - 1) * kLanes) {}
-
-  HWY_INLINE void clear() {
-    each([&](Vector& sum, int, int) INGOT_LAMBDA { sum = zeros(); });
-  }
-  HWY_INLINE void load(const float* from, std::int64_t stride) {
-    each([&](Vector& sum, int r, int v) INGOT_LAMBDA { sum = read(from + r * stride, v); });
-  }
-  HWY_INLINE void add(const float* from, std::int64_t stride) {
-    each([&](Vector& sum, int r, int v) INGOT_LAMBDA { sum += read(from + r * stride, v); });
-  }
-  HWY_INLINE void clamp(float least, float most) {
-    if (least > -kInfinity) {
-      each([&](Vector& sum, int, int) INGOT_LAMBDA { sum = at_least(sum, splat(least)); });
-    }
-    if (most < kInfinity) {
-      each([&](Vector& sum, int, int) INGOT_LAMBDA { sum = at_most(sum, splat(most)); });
-    }
-  }
-  HWY_INLINE void store(float* to, std::int64_t stride) {
-    each([&](Vector& sum, int r, int v) INGOT_LAMBDA {
-      float* place = to + r * stride + v * kLanes;
-      v == kVectors - 1 ? last_.store(sum, place) : Whole().store(sum, place);
-    });
-  }
-
-  HWY_INLINE void add_products(const float* const (&rows)[kRows], std::int64_t k, const float* b) {
-    Vector weights[kVectors];
-    INGOT_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = Whole().load(b + v * kLanes);
-    INGOT_UNROLL for (int r = 0; r < kRows; ++r) {
-      const Vector a = splat(rows[r][k]);
-      INGOT_UNROLL for (int v = 0; v < kVectors; ++v) {
-        sums_[r][v] = hn::MulAdd(a, weights[v], sums_[r][v]);
-      }
-    }
-  }
-
-  template <bool kToWrite>
-  static HWY_INLINE void prefetch(const float* from, std::int64_t stride) {
-    INGOT_UNROLL for (int r = 0; r < kRows; ++r) {
-      INGOT_UNROLL for (int i = 0; i < kVectors * kLanes; i += kLineFloats) {
-        kToWrite ? prefetch_to_write(from + r * stride + i)
-                 : __builtin_prefetch(from + r * stride + i, 0, 2);
-      }
-    }
-  }
-
- private:
-  template <class Visit>
-  HWY_INLINE void each(const Visit& visit) {
-    INGOT_UNROLL for (int r = 0; r < kRows; ++r) {
-      INGOT_UNROLL for (int v = 0; v < kVectors; ++v) visit(sums_[r][v], r, v);
-    }
-  }
-  HWY_INLINE Vector read(const float* row, int v) const {
-    return v == kVectors - 1 ? last_.load(row + v * kLanes) : Whole().load(row + v * kLanes);
-  }
-
-  Vector sums_[kRows][kVectors];
-  Part last_;
-};
-
-template <int kRows, int kVectors>
-HWY_INLINE void multiply_tile(const PanelProduct& p, std::int64_t row, Lookahead& ahead) {
-  Sums<kRows, kVectors> sums(p.columns);
-  const Finish& finish = p.finish;
-  if (p.accumulate) {
-    sums.load(p.c + row * p.c_stride, p.c_stride);
-  } else if (finish.bias != nullptr) {
-    sums.load(finish.bias, 0);
-  } else {
-    sums.clear();
-  }
-  if (p.cold_output) {
-    sums.template prefetch<true>(p.c + (p.accumulate ? row + kRows : row) * p.c_stride, p.c_stride);
-  }
-  if (p.read_next != nullptr) {
-    sums.template prefetch<false>(p.read_next + row * p.read_next_stride, p.read_next_stride);
-  }
-
-  const float* rows[kRows];
-  INGOT_UNROLL for (int r = 0; r < kRows; ++r) {
-    rows[r] = p.a + (p.row_offsets != nullptr ? p.row_offsets[row + r] : (row + r) * p.a_stride);
-  }
-  const float* b = p.b;
-  const auto add = [&](std::int64_t k) INGOT_LAMBDA {
-    ahead.advance();
-    sums.add_products(rows, k, b);
-    b += kVectors * kLanes;
-  };
-  const std::int64_t* const end = p.segment_offsets + p.segments;
-  if (p.depth == 1) {
-    for (const std::int64_t* offset = p.segment_offsets; offset != end; ++offset) add(*offset);
-  } else {
-    for (const std::int64_t* offset = p.segment_offsets; offset != end; ++offset) {
-      for (std::int64_t k = *offset, last = k + p.depth; k < last; ++k) add(k);
-    }
-  }
-
-  if (finish.residual != nullptr) {
-    sums.add(finish.residual + row * finish.residual_stride, finish.residual_stride);
-  }
-  sums.clamp(finish.least, finish.most);
-  sums.store(p.c + row * p.c_stride, p.c_stride);
-}
-
-template <int kRows, int kVectors>
-HWY_NOINLINE void multiply_tiles(const PanelProduct& product, std::int64_t row, std::int64_t tiles,
-                                 Lookahead& lookahead) {
-  Lookahead ahead = lookahead;
-  for (; tiles > 0; --tiles, row += kRows) multiply_tile<kRows, kVectors>(product, row, ahead);
-  lookahead = ahead;
-}
-
-template <int kVectors, int kRows = most_rows(kVectors)>
-HWY_INLINE void multiply_tiles_of(std::int64_t height, const PanelProduct& product,
-                                  std::int64_t row, std::int64_t tiles, Lookahead& ahead) {
-  if (height == kRows) return multiply_tiles<kRows, kVectors>(product, row, tiles, ahead);
-  if constexpr (kRows > 1)
-    multiply_tiles_of<kVectors, kRows - 1>(height, product, row, tiles, ahead);
-}
-
-/// Cuts the rows into tiles of nearly equal height, since a short one would waste its loads of B.
-template <int kVectors = kMostVectors>
-void multiply(const PanelProduct& product) {
-  if constexpr (kVectors > 1) {
-    if (product.columns <= (kVectors - 1) * kLanes) return multiply<kVectors - 1>(product);
-  }
-  if (product.rows == 0) return;
-  const std::int64_t tiles = (product.rows + most_rows(kVectors) - 1) / most_rows(kVectors);
-  const std::int64_t height = product.rows / tiles;
-  const std::int64_t taller = product.rows % tiles;
-
-  const auto* idle = reinterpret_cast<const char*>(product.b);
-  Lookahead ahead{idle, idle, 0};
-  if (product.upcoming.floats > 0 && product.depth > 0) {
-    const std::int64_t steps = tiles * product.segments * product.depth;
-    const std::int64_t bytes = product.upcoming.floats * std::int64_t{sizeof(float)};
-    const std::int64_t step = HWY_MIN((bytes + steps - 1) / steps, kCacheLine);
-    const auto* start = reinterpret_cast<const char*>(product.upcoming.data);
-    ahead = {start, start + step * (steps / 2), step};
-  }
-  if (taller > 0) multiply_tiles_of<kVectors>(height + 1, product, 0, taller, ahead);
-  multiply_tiles_of<kVectors>(height, product, taller * (height + 1), tiles - taller, ahead);
-}
-
-constexpr GemmKernels kKernels{kLanes, kMostVectors, multiply<>};
+constexpr GemmKernel kKernel = kernel_of<Reals>();
 
 }  // namespace
 }  // namespace ingot::cpu::HWY_NAMESPACE
@@ -204,7 +41,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ingot::cpu {
 
-const GemmKernels& gemm_kernels(Target target) { return INGOT_KERNELS_FOR(target, kKernels); }
+const GemmKernel& gemm_kernel(Target target) { return INGOT_KERNELS_FOR(target, kKernel); }
 
 }  // namespace ingot::cpu
 #endif

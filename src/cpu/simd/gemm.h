@@ -36,18 +36,33 @@ struct PanelProduct {
   /// Null, or a matrix of C's size to fetch a tile at a time: the residual, or what follows reads.
   const float* read_next = nullptr;
   std::int64_t read_next_stride = 0;
-  /// Without a gain.
+  /// For integers: null, or a row of int32 that the sums start from.
+  const float* first_sums = nullptr;
+  /// A product of floats takes no gain.
   Finish finish;
   Upcoming upcoming;
 };
 
-struct GemmKernels {
+struct GemmKernel {
   int lanes;
   /// In the width of a panel.
   int most_vectors;
   void (*multiply)(const PanelProduct& product);
 };
 
-const GemmKernels& gemm_kernels(Target target);
+const GemmKernel& gemm_kernel(Target target);
+
+/// The same kernel on bytes. Each "float" of A is then a word that holds several of them,
+/// consecutive along the sum, and each column of B has as many. Sums are int32, and exact.
+struct IntegerGemmKernels {
+  /// Two int16 of A, and two int8 of B. Not for the portable target.
+  GemmKernel pairs;
+  /// Four uint8 and four int8. Only for the portable target and those with VNNI.
+  GemmKernel quads;
+  /// Four uint8 of each.
+  GemmKernel unsigned_quads;
+};
+
+const IntegerGemmKernels& integer_gemm_kernels(Target target);
 
 }  // namespace ingot::cpu

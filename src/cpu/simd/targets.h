@@ -24,8 +24,8 @@
 /// The copy of `table` that was compiled for `target`. The choice is an argument and not global
 /// state, because weights are packed for one target.
 #define INGOT_KERNELS_FOR(target, table)                     \
-  ((target) == Target::kAvx512 ? INGOT_AVX512_KERNELS(table) \
-   : (target) == Target::kAvx2 ? INGOT_AVX2_KERNELS(table)   \
+  ((target) >= Target::kAvx512 ? INGOT_AVX512_KERNELS(table) \
+   : (target) >= Target::kAvx2 ? INGOT_AVX2_KERNELS(table)   \
                                : HWY_STATIC_DISPATCH(table))
 
 #define INGOT_UNROLL _Pragma("GCC unroll 36")

@@ -27,6 +27,8 @@ inline constexpr float kInfinity = __builtin_inff();
 
 HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vector zeros() { return hn::Zero(kFloats); }
+HWY_INLINE hn::Vec<Integers> as_integers(Vector v) { return hn::BitCast(kIntegers, v); }
+HWY_INLINE Vector as_floats(hn::Vec<Integers> v) { return hn::BitCast(kFloats, v); }
 HWY_INLINE float sum_of(Vector v) { return hn::GetLane(hn::SumOfLanes(kFloats, v)); }
 
 // Both keep a NaN in x, as x86's instructions do for their second operand.

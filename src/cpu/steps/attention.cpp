@@ -137,14 +137,14 @@ class Attention {
     }
     for (std::int64_t panel = 0; packs_ && panel < keys_.count && keys_.first_column(panel) < keys;
          ++panel) {
-      gemm_kernels(target_).multiply({.rows = rows,
-                                      .columns = static_cast<int>(keys_.columns_in(panel)),
-                                      .a = q.data,
-                                      .a_stride = q.stride,
-                                      .depth = keys_.depth,
-                                      .b = head.scratch(packed_keys_) + keys_.offset(panel),
-                                      .c = scores + keys_.first_column(panel),
-                                      .c_stride = score_stride_});
+      gemm_kernel(target_).multiply({.rows = rows,
+                                     .columns = static_cast<int>(keys_.columns_in(panel)),
+                                     .a = q.data,
+                                     .a_stride = q.stride,
+                                     .depth = keys_.depth,
+                                     .b = head.scratch(packed_keys_) + keys_.offset(panel),
+                                     .c = scores + keys_.first_column(panel),
+                                     .c_stride = score_stride_});
     }
   }
 
@@ -174,15 +174,15 @@ class Attention {
           weights + r * score_stride_);
     }
     for (std::int64_t panel = 0; packs_ && panel < values_.count; ++panel) {
-      gemm_kernels(target_).multiply({.rows = rows,
-                                      .columns = static_cast<int>(values_.columns_in(panel)),
-                                      .a = weights,
-                                      .a_stride = score_stride_,
-                                      .depth = keys,
-                                      .b = head.scratch(packed_values_) + values_.offset(panel),
-                                      .c = out + values_.first_column(panel),
-                                      .c_stride = stride,
-                                      .cold_output = true});
+      gemm_kernel(target_).multiply({.rows = rows,
+                                     .columns = static_cast<int>(values_.columns_in(panel)),
+                                     .a = weights,
+                                     .a_stride = score_stride_,
+                                     .depth = keys,
+                                     .b = head.scratch(packed_values_) + values_.offset(panel),
+                                     .c = out + values_.first_column(panel),
+                                     .c_stride = stride,
+                                     .cold_output = true});
     }
     if (options_.zero_masked_rows || keys_.columns == 0) return;
     for (std::int64_t r = 0; r < rows && keys_seen_by(first + r) == 0; ++r) {

@@ -30,10 +30,13 @@ bool is_depthwise(const plan::Step& step) {
 
 PackedOperand pack_conv_weights(const plan::Step& step, Compiler& compiler, int sharers) {
   const std::int64_t groups = std::get<ir::Conv>(step.primitive).groups;
+  const WordFormat format = format_of(step, compiler.target());
   return {compiler, step.inputs[1], [=, target = compiler.target()](const View& weights) {
             const std::int64_t depth = count_of(weights.shape, 1);
             const std::int64_t columns = weights.shape[0] / groups;
-            Packing packing{Panels(target, depth, columns, groups == 1 ? sharers : 1)};
+            Packing packing =
+                packing_for(target, format, count_of(weights.shape, 1, weights.shape.size() - 1),
+                            weights.shape.back(), columns, groups == 1 ? sharers : 1);
             for (std::int64_t group = 0; group < groups; ++group) {
               packing.matrices.push_back({group * columns * depth, 1, depth});
             }
@@ -49,7 +52,11 @@ PackedOperand pack_depthwise_weights(const plan::Step& step, Compiler& compiler)
           }};
 }
 
-Windows::Windows(Binder& binder, const plan::Step& step) : x_(binder.view(step.inputs[0])) {
+Windows::Windows(Binder& binder, const plan::Step& step)
+    : words_(binder, binder.view(step.inputs[0]), format_of(step, binder.target()),
+             std::get<ir::Conv>(step.primitive).groups),
+      zeros_(format_of(step, binder.target()).zeros()),
+      x_(words_.view()) {
   const ir::Window& window = std::get<ir::Conv>(step.primitive).window;
   Extents before(x_.shape.size());
   Extents padded = x_.shape;
@@ -66,8 +73,8 @@ Windows::Windows(Binder& binder, const plan::Step& step) : x_(binder.view(step.i
 }
 
 const float* Windows::prepare(const Frame& frame) const {
-  constexpr float kZero = 0;
-  if (copy_) copy_->run(frame, &kZero);
+  words_.prepare(frame);
+  if (copy_) copy_->run(frame, &zeros_);
   return frame.data(x_);
 }
 
@@ -106,14 +113,15 @@ ProductShape Windows::shape(const Binder& binder, const plan::Step& step) const 
 }
 
 Kernel compile_conv(const plan::Step& step, Compiler& compiler) {
-  if (is_depthwise(step)) return compile_depthwise(step, compiler);
+  if (is_depthwise(step) && is_float(step.inputs[0].dtype))
+    return compile_depthwise(step, compiler);
   if (std::optional<Kernel> winograd = compile_winograd(step, compiler)) return *winograd;
   const int sharers = panel_sharers(compiler, compiler.usual_image(step.outputs[0]));
   const PackedOperand weights = pack_conv_weights(step, compiler, sharers);
-  return {"implicit GEMM", [&step, weights](Binder& binder) -> Task {
+  return {tactic_of(format_of(step, compiler.target()), "implicit GEMM"),
+          [&step, weights](Binder& binder) -> Task {
             Windows windows(binder, step);
-            Product product(binder, Epilogue(binder, step, Product::kAbsorbs),
-                            windows.shape(binder, step), weights.bind(binder));
+            Product product(binder, step, windows.shape(binder, step), weights.bind(binder));
             return [windows = std::move(windows), product = std::move(product)](
                        const Frame& frame) { product.run(frame, windows.prepare(frame)); };
           }};

@@ -25,6 +25,8 @@ class Windows {
   ProductShape shape(const Binder& binder, const plan::Step& step) const;
 
  private:
+  WordRows words_;
+  std::uint32_t zeros_;
   View x_;
   std::optional<PaddedCopy> copy_;
 };

@@ -15,10 +15,10 @@ Extents distinct_batches(const View& b) {
   return batches;
 }
 
-Packing describe_b(const View& b, Target target, int sharers) {
+Packing describe_b(const View& b, Target target, WordFormat format, int sharers) {
   const Extents batches = distinct_batches(b);
-  Packing packing{
-      Panels(target, b.shape.end()[-2], b.shape.back(), count_of(batches) == 1 ? sharers : 1)};
+  Packing packing = packing_for(target, format, 1, b.shape.end()[-2], b.shape.back(),
+                                count_of(batches) == 1 ? sharers : 1);
   for (const std::int64_t offset : offsets_of(batches, b.strides, batches.size())) {
     packing.matrices.push_back({offset, b.strides.end()[-2], b.strides.back()});
   }
@@ -51,17 +51,19 @@ ProductShape describe_product(const View& a, const View& b) {
 
 Kernel compile_matmul(const plan::Step& step, Compiler& compiler) {
   const int sharers = panel_sharers(compiler, compiler.usual_view(step.outputs[0]).shape);
+  const WordFormat format = format_of(step, compiler.target());
   const PackedOperand b(compiler, step.inputs[1],
-                        [target = compiler.target(), sharers](const View& view) {
-                          return describe_b(view, target, sharers);
+                        [=, target = compiler.target()](const View& view) {
+                          return describe_b(view, target, format, sharers);
                         });
-  return {b.is_constant() ? "packed GEMM" : "GEMM, packing in each run",
-          [&step, b](Binder& binder) -> Task {
-            const View a = binder.view(step.inputs[0]);
-            Product product(binder, Epilogue(binder, step, Product::kAbsorbs),
-                            describe_product(a, binder.view(step.inputs[1])), b.bind(binder));
+  return {tactic_of(format, b.is_constant() ? "packed GEMM" : "GEMM, packing in each run"),
+          [&step, b, format](Binder& binder) -> Task {
+            const WordRows a(binder, binder.view(step.inputs[0]), format, 1);
+            Product product(binder, step, describe_product(a.view(), binder.view(step.inputs[1])),
+                            b.bind(binder));
             return [a, product = std::move(product)](const Frame& frame) {
-              product.run(frame, frame.data(a));
+              a.prepare(frame);
+              product.run(frame, frame.data(a.view()));
             };
           }};
 }

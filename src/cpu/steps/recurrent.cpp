@@ -33,7 +33,7 @@ Packing describe_weights(const View& weights, Target target, int threads) {
 class Recurrent {
  public:
   Recurrent(Binder& binder, const plan::Step& step, PackedOperand::Bound weights)
-      : gemm_(&gemm_kernels(binder.target())),
+      : gemm_(&gemm_kernel(binder.target())),
         options_(std::get<ir::Recurrent>(step.primitive)),
         weights_(std::move(weights)),
         gates_(binder.view(step.inputs[0])),
@@ -239,7 +239,7 @@ class Recurrent {
     return frame.data(states_) + slot * states_.strides[0];
   }
 
-  const GemmKernels* gemm_;
+  const GemmKernel* gemm_;
   ir::Recurrent options_;
   PackedOperand::Bound weights_;
   View gates_;

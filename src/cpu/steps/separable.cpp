@@ -40,7 +40,7 @@ std::int64_t channel_sharers(const Extents& out, int threads) {
 class Separable {
  public:
   Separable(Binder& binder, const Chain& chain)
-      : gemm_(&gemm_kernels(binder.target())),
+      : gemm_(&gemm_kernel(binder.target())),
         convolve_(window_kernels(binder.target()).convolve),
         windows_(binder, *chain.expand),
         rows_(windows_.shape(binder, *chain.expand)),
@@ -70,8 +70,7 @@ class Separable {
                         .rows = count_of(out_.shape, 0, 3),
                         .a_stride = out_.shape[3],
                         .depth = out_.shape[3]};
-    project_.emplace(binder, Epilogue(binder, *chain.project, Product::kAbsorbs), pixels,
-                     chain.project_weights->bind(binder));
+    project_.emplace(binder, *chain.project, pixels, chain.project_weights->bind(binder));
   }
 
   void operator()(const Frame& frame) const {
@@ -192,7 +191,7 @@ class Separable {
                                  (end - begin) * line.out_width, line.channels);
   }
 
-  const GemmKernels* gemm_;
+  const GemmKernel* gemm_;
   WindowKernels::Kernel convolve_;
   Windows windows_;
   ProductShape rows_;

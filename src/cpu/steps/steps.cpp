@@ -11,6 +11,8 @@ bool is_one_of(const ir::Primitive& primitive) {
   return (std::holds_alternative<Kinds>(primitive) || ...);
 }
 
+bool is_byte(DType type) { return type == DType::kUint8 || type == DType::kInt8; }
+
 bool is_plain_copy(const ir::Node& node) {
   return node.program.size() == 1 && node.program[0].op == ir::Op::kLoad &&
          node.inputs[node.program[0].slot]->dtype == node.output()->dtype;
@@ -37,6 +39,10 @@ bool supports(const ir::Node& node) {
   if (node.outputs.empty() || node.output()->dtype == DType::kString) return false;
   if (is_one_of<ir::Sizes, ir::Concat, ir::Pad, ir::Gather>(primitive)) return true;
   if (node.is<ir::Map>()) return is_plain_copy(node) || TileProgram::supports(node.program);
+  if (node.is<ir::QuantizedMatMul>()) {
+    const Shape& codes = node.inputs[1]->shape;
+    return is_constant(codes) && element_count(codes) != 0 && TileProgram::supports(node.program);
+  }
   if (!is_one_of<ir::Reduce, ir::Softmax, ir::Normalize, ir::Pool, ir::Attention, ir::MatMul,
                  ir::Conv, ir::ConvTranspose, ir::Recurrent>(primitive)) {
     return false;
@@ -45,7 +51,12 @@ bool supports(const ir::Node& node) {
   if (node.is<ir::Reduce>() && (type == DType::kInt32 || type == DType::kInt64)) {
     return node.as<ir::Reduce>()->kind != ir::Reduce::Kind::kMean;
   }
-  return ir::held_type(type) == DType::kFloat32 && TileProgram::supports(node.program);
+  const bool of_bytes =
+      is_byte(type) && (node.is<ir::Pool>() ? node.as<ir::Pool>()->kind == ir::Pool::Kind::kMax
+                                            : is_one_of<ir::MatMul, ir::Conv>(primitive) &&
+                                                  is_byte(node.inputs[1]->dtype));
+  return (of_bytes || ir::held_type(type) == DType::kFloat32) &&
+         TileProgram::supports(node.program);
 }
 
 bool accepts(const ir::Node& node, int input, const plan::Layout& layout) {
@@ -65,6 +76,7 @@ Kernel compile_step(const plan::Step& step, Compiler& compiler) {
   if (is_one_of<ir::Concat>(primitive)) return compile_concat(step);
   if (is_one_of<ir::Pad>(primitive)) return compile_pad(step);
   if (is_one_of<ir::Gather>(primitive)) return compile_gather(step);
+  if (is_one_of<ir::QuantizedMatMul>(primitive)) return compile_quantized_matmul(step, compiler);
   return compile_widened(step, compiler, compile_on_floats);
 }
 

@@ -29,6 +29,7 @@ Kernel compile_normalize(const plan::Step& step);
 Kernel compile_pool(const plan::Step& step);
 Kernel compile_attention(const plan::Step& step);
 Kernel compile_matmul(const plan::Step& step, Compiler& compiler);
+Kernel compile_quantized_matmul(const plan::Step& step, Compiler& compiler);
 Kernel compile_conv(const plan::Step& step, Compiler& compiler);
 Kernel compile_depthwise(const plan::Step& step, Compiler& compiler);
 /// Nothing where it does not apply, or would not pay.

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "base/narrow_float.h"
+#include "cpu/steps/conv.h"
 #include "cpu/steps/steps.h"
 
 namespace ingot::cpu {
@@ -38,7 +39,28 @@ struct Widening {
 };
 
 plan::Step conversion(plan::Operand from, plan::Operand to) {
-  return {ir::Map{}, {{.op = ir::Op::kLoad}}, {std::move(from)}, {std::move(to)}};
+  ir::Program program{{.op = ir::Op::kLoad, .type = ir::held_type(from.dtype)}};
+  if (program[0].type != ir::held_type(to.dtype)) program.push_back({ir::Op::kCast, to.dtype, {0}});
+  return {ir::Map{}, std::move(program), {std::move(from)}, {std::move(to)}};
+}
+
+/// Sums of so few products of bytes are exact in float32, and a vector then holds several channels.
+bool is_small_depthwise_of_bytes(const plan::Step& step) {
+  constexpr std::int64_t kMostTaps = 256;
+  const auto* conv = std::get_if<ir::Conv>(&step.primitive);
+  return conv != nullptr && is_integer(step.inputs[0].dtype) && is_depthwise(step) &&
+         count_of(conv->window.size) <= kMostTaps;
+}
+
+/// The same epilogue, for a kernel that gives its int32 result as a float.
+ir::Program from_float_result(const ir::Program& program) {
+  ir::Program widened{{.op = ir::Op::kResult}};
+  for (ir::Instruction instruction : program) {
+    for (int& arg : instruction.args) ++arg;
+    if (instruction.op == ir::Op::kResult) instruction = {ir::Op::kCast, DType::kInt32, {0}};
+    widened.push_back(std::move(instruction));
+  }
+  return widened;
 }
 
 /// Programs convert what they load and store, and packing converts constant weights.
@@ -47,14 +69,19 @@ std::shared_ptr<Widening> plan_widening(const plan::Step& step, const Compiler& 
   const bool has_epilogue = ir::has_epilogue(step.primitive);
   const bool packs = has_epilogue || std::holds_alternative<ir::Recurrent>(step.primitive);
   const auto count = has_epilogue ? ir::own_input_count(step.primitive) : std::ssize(step.inputs);
+  const bool of_bytes = is_small_depthwise_of_bytes(step);
+  const bool pools_bytes =
+      std::holds_alternative<ir::Pool>(step.primitive) && is_integer(step.inputs[0].dtype);
+  if (of_bytes) widening->step.program = from_float_result(step.program);
   for (int i = 0; i < count; ++i) {
     plan::Operand& input = widening->step.inputs[i];
-    if (!is_narrow_float(input.dtype) || (packs && i == 1 && compiler.is_constant(input))) continue;
+    if (!of_bytes && !pools_bytes && !is_narrow_float(input.dtype)) continue;
+    if (packs && i == 1 && compiler.is_constant(input)) continue;
     const auto [narrow, wide] = widening->redirect(input);
     widening->before.push_back(conversion(narrow, wide));
   }
   for (plan::Operand& output : widening->step.outputs) {
-    if (has_epilogue || !is_narrow_float(output.dtype)) continue;
+    if (has_epilogue || (!pools_bytes && !is_narrow_float(output.dtype))) continue;
     const auto [narrow, wide] = widening->redirect(output);
     widening->after.push_back(conversion(wide, narrow));
   }

@@ -59,7 +59,7 @@ struct Weights {
 class Winograd {
  public:
   Winograd(Binder& binder, const plan::Step& step, const Weights& weights)
-      : gemm_(&gemm_kernels(binder.target())),
+      : gemm_(&gemm_kernel(binder.target())),
         weights_(weights),
         x_(binder, binder.view(step.inputs[0])),
         out_shape_(binder.view(step.outputs[0]).shape),
@@ -198,7 +198,7 @@ class Winograd {
     }
   }
 
-  const GemmKernels* gemm_;
+  const GemmKernel* gemm_;
   Weights weights_;
   ContiguousRows x_;
   Extents out_shape_;
@@ -245,22 +245,24 @@ std::int64_t best_tile(const Extents& out, std::int64_t channels, std::int64_t l
 std::optional<Kernel> compile_winograd(const plan::Step& step, Compiler& compiler) {
   const auto& conv = std::get<ir::Conv>(step.primitive);
   const Extents ones{1, 1};
-  if (conv.groups != 1 || conv.window.size != Extents{3, 3} || conv.window.strides != ones ||
-      conv.window.dilations != ones || !compiler.is_constant(step.inputs[1])) {
+  if (!is_float(step.inputs[0].dtype) || conv.groups != 1 || conv.window.size != Extents{3, 3} ||
+      conv.window.strides != ones || conv.window.dilations != ones ||
+      !compiler.is_constant(step.inputs[1])) {
     return std::nullopt;
   }
   const Extents shape = compiler.usual_view(step.inputs[1]).shape;
   if (std::min(shape[0], shape[3]) < kLeastChannels) return std::nullopt;
   const Extents out = compiler.usual_image(step.outputs[0]);
-  const std::int64_t tile = best_tile(out, shape[3], gemm_kernels(compiler.target()).lanes);
+  const std::int64_t tile = best_tile(out, shape[3], gemm_kernel(compiler.target()).lanes);
   if (tile == 0) return std::nullopt;
 
   const bool few_tiles = count_of(out, 0, 3) < tile * tile * kEnoughTiles * compiler.threads();
   Weights weights(compiler, shape, tile, few_tiles ? compiler.threads() : 1);
-  weights.data = compiler.pack(step.inputs[1], weights.points * weights.panels.floats(),
-                               [weights, target = compiler.target()](const float* from, float* to) {
-                                 weights.pack(target, from, to);
-                               });
+  weights.data = compiler.weights().pack(
+      step.inputs[1], DType::kFloat32, weights.points * weights.panels.floats(),
+      [weights, target = compiler.target()](const void* from, float* to) {
+        weights.pack(target, static_cast<const float*>(from), to);
+      });
   return Kernel{
       tile == 2 ? "Winograd 2x2" : "Winograd 4x4",
       [&step, weights](Binder& binder) -> Task { return Winograd(binder, step, weights); }};

@@ -1,0 +1,65 @@
+#include "cpu/weights.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/elements.h"
+
+namespace ingot::cpu {
+
+BlockWeights::BlockWeights(const plan::Plan& plan, ThreadPool& pool)
+    : plan_(plan), pool_(pool), buffers_(plan.buffers.size()), uses_(plan.buffers.size()) {
+  for (const plan::Step& step : plan.steps) {
+    for (const plan::Operand& input : step.inputs) {
+      if (input.buffer >= 0 && plan.buffers[input.buffer].kind == plan::Buffer::Kind::kWeight)
+        ++uses_[input.buffer];
+    }
+  }
+}
+
+const float* BlockWeights::pack(const plan::Operand& operand, DType type, std::int64_t floats,
+                                Pack pack) {
+  float* data = store_.allocate(floats);
+  buffers_[operand.buffer].packed.push_back(
+      {operand.layout.offset.value(), type, std::move(pack), floats, data});
+  return data;
+}
+
+void BlockWeights::compute(std::size_t buffer, Forms& forms) const {
+  const Tensor weight = plan_.weights[plan_.buffers[buffer].index].compute();
+  if (uses_[buffer] > forms.packed.size()) forms.unpacked = weight;
+  for (const Packed& packed : forms.packed) {
+    const Tensor source = convert(weight, packed.type);
+    packed.pack(bytes_of(source) + packed.source_offset * size_of(packed.type), packed.data);
+  }
+}
+
+void BlockWeights::load() {
+  pool_.run(std::ssize(buffers_), [&](std::int64_t buffer, int) {
+    if (uses_[buffer] > 0) compute(buffer, buffers_[buffer]);
+  });
+}
+
+/// Bound steps point at packed weights, so those are copied. Each run looks up the others.
+plan::Commit BlockWeights::stage(const std::vector<bool>& stale) {
+  WeightStore staging;
+  std::vector<std::pair<std::size_t, Forms>> staged;
+  for (std::size_t buffer = 0; buffer < buffers_.size(); ++buffer) {
+    if (uses_[buffer] == 0 || !stale[plan_.buffers[buffer].index]) continue;
+    Forms& forms = staged.emplace_back(buffer, Forms{buffers_[buffer].packed}).second;
+    for (Packed& packed : forms.packed) packed.data = staging.allocate(packed.floats);
+  }
+  pool_.run(std::ssize(staged),
+            [&](std::int64_t i, int) { compute(staged[i].first, staged[i].second); });
+  return [this, staging = std::move(staging), staged = std::move(staged)] {
+    pool_.run(std::ssize(staged), [&](std::int64_t i, int) {
+      const Forms& fresh = staged[i].second;
+      Forms& held = buffers_[staged[i].first];
+      held.unpacked = fresh.unpacked;
+      for (std::size_t j = 0; j < held.packed.size(); ++j)
+        std::copy_n(fresh.packed[j].data, held.packed[j].floats, held.packed[j].data);
+    });
+  };
+}
+
+}  // namespace ingot::cpu
