@@ -71,7 +71,7 @@ def compare(folder: Path, threads: int, rounds: int, seconds: float) -> float:
     ratio = min(times[:-1]) / times[-1]
     cells = [folder.name, *(f"{ms:.2f}" for ms in times), f"{ratio:.2f}", f"{error:.0e}"]
     print("| " + " | ".join(cells) + " |", flush=True)
-    return ratio
+    return float(ratio)
 
 
 def main() -> int:

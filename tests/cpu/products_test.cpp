@@ -343,7 +343,7 @@ TEST(Pool, MatchesOnRandomWindows) {
 
 TEST(Attention, MatchesOnStridedHeads) {
   for (const Sizes& size : {Sizes{1, 70, 64}, {2, 5, 7}, {53, 53, 20}, {101, 130, 72}}) {
-    const auto [queries, keys, depth] = std::array{size[0], size[1], size[2]};
+    const std::int64_t queries = size[0], keys = size[1], depth = size[2];
     Case c;
     Value* q = c.b.transpose(c.input({2, queries, 4, depth}), {0, 2, 1, 3});
     Value* k = c.b.transpose(c.input({2, keys, 2, depth}), {0, 2, 1, 3});

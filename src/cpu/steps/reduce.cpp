@@ -1,5 +1,6 @@
 // A reduction takes one pass for each run of neighbouring axes, from the last run to the first.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -90,7 +91,7 @@ void find_extremes(const Frame& frame, const Pass& pass, bool largest, bool pref
     const std::int64_t step = prefer_last ? -1 : 1;
     std::int64_t best = prefer_last ? pass.length - 1 : 0;
     T extreme = first[best * stride];
-    for (std::int64_t i = best; i >= 0 && i < pass.length && extreme == extreme; i += step) {
+    for (std::int64_t i = best; i >= 0 && i < pass.length && !std::isnan(extreme); i += step) {
       const T x = first[i * stride];
       if (largest ? x <= extreme : x >= extreme) continue;
       extreme = x;
