@@ -39,14 +39,17 @@ Option device_option(Arguments& arguments) {
           }};
 }
 
+Option threads_option(Arguments& arguments) {
+  return {"--threads", "N", "CPU threads (default: all allowed)", [&](const std::string& text) {
+            arguments.runtime.threads = static_cast<int>(parse_number(text, 0, 4096));
+          }};
+}
+
 std::vector<Option> model_options(Arguments& arguments) {
   return {
       required(text_option("model", "FILE", "An ONNX model or an engine file", arguments.source)),
       device_option(arguments),
-      {"--threads", "N", "CPU threads (default: all allowed)",
-       [&](const std::string& text) {
-         arguments.runtime.threads = static_cast<int>(parse_number(text, 0, 4096));
-       }},
+      threads_option(arguments),
       {"--precision", "fp32|tf32|fp16|bf16", "How float32 layers are computed",
        [&](const std::string& text) { arguments.precision = parse_precision(text); }},
   };

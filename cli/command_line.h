@@ -58,6 +58,7 @@ struct Registration {
 // Options that several subcommands have. They write to `arguments`, which must outlive them.
 
 Option device_option(Arguments& arguments);
+Option threads_option(Arguments& arguments);
 /// The model, --device, --threads and --precision.
 std::vector<Option> model_options(Arguments& arguments);
 /// --input and --inputs.

@@ -42,9 +42,11 @@ Report build_command(const Arguments& arguments) {
     fail(ErrorCode::kInvalidValue,
          "'{}' is an engine file, which keeps its shapes; --shape needs the ONNX model",
          arguments.source);
+  } else if (arguments.save.strip_weights) {
+    check_keeps_model(arguments);
   }
   Report report = open(arguments);
-  report.engine.save(arguments.output_path);
+  report.engine.save(arguments.output_path, arguments.save);
   report.written = arguments.output_path;
   return report;
 }
@@ -111,6 +113,10 @@ Option engine_output_option(Arguments& arguments) {
 void add_build_options(std::vector<Option>& options, Arguments& arguments) {
   options.push_back(shape_option(arguments));
   options.push_back(engine_output_option(arguments));
+  options.push_back(
+      flag("--refittable", "Let 'ingot refit' replace the weights", arguments.options.refittable));
+  options.push_back(flag("--strip-weights", "Leave the weights out, for 'ingot refit' to supply",
+                         arguments.save.strip_weights));
 }
 
 void add_bench_options(std::vector<Option>& options, Arguments& arguments) {
@@ -149,6 +155,7 @@ Report open(const Arguments& arguments) {
   const bool loaded = names_engine(arguments.source);
   BuildOptions options = arguments.options;
   options.precision = arguments.precision.value_or(options.precision);
+  options.refittable = options.refittable || arguments.save.strip_weights;
   Report report{.engine = loaded ? load(arguments.source, arguments.runtime)
                                  : build(arguments.source, options, arguments.runtime),
                 .loaded = loaded};
@@ -160,6 +167,11 @@ Report open(const Arguments& arguments) {
     fail(ErrorCode::kInvalidValue,
          "'{}' is an engine built in {}; for {}, build another from the ONNX model",
          arguments.source, name_of(precision), name_of(*arguments.precision));
+  }
+  if (options.refittable && !report.engine.build_options().refittable) {
+    fail(ErrorCode::kInvalidValue,
+         "'{}' is an engine that is not refittable; build another from the ONNX model",
+         arguments.source);
   }
   if (!parse_device(arguments.runtime.device)) report.no_gpu_reason = gpu_unavailable_reason();
   return report;

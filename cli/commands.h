@@ -22,6 +22,7 @@ struct Arguments {
   std::vector<std::pair<std::string, std::string>> input_files;
   std::string input_archive;
   std::string output_path;
+  SaveOptions save;
   BenchmarkOptions benchmark;
 };
 
@@ -47,6 +48,5 @@ NamedTensors read_inputs(const Arguments& arguments);
 
 std::string to_text(const Report& report);
 std::string to_json(const Report& report);
-std::string to_json(const DiagnosticSnapshot& snapshot);
 
 }  // namespace ingot::cli

@@ -100,19 +100,6 @@ void add_benchmark(const Benchmark& benchmark, Json& json) {
   if (!benchmark.profile.empty()) json["profile"] = list_of(benchmark.profile, describe_timed_step);
 }
 
-Json describe_diagnostic(const Diagnostic& diagnostic) {
-  return {{"index", diagnostic.index},
-          {"code", name_of(diagnostic.code)},
-          {"description", diagnostic.description},
-          {"node", diagnostic.node},
-          {"node_name", diagnostic.node_name},
-          {"node_operator", diagnostic.node_operator},
-          {"local_function_stack", diagnostic.local_function_stack},
-          {"file", diagnostic.file},
-          {"source_line", diagnostic.source_line},
-          {"function", diagnostic.function}};
-}
-
 }  // namespace
 
 std::string to_json(const Report& report) {
@@ -131,13 +118,6 @@ std::string to_json(const Report& report) {
   if (report.benchmark) add_benchmark(*report.benchmark, json);
   if (report.written) json["written"] = *report.written;
   return dump(json);
-}
-
-std::string to_json(const DiagnosticSnapshot& snapshot) {
-  return dump({{"line", snapshot.line ? Json(*snapshot.line) : Json()},
-               {"error_count", snapshot.error_count},
-               {"diagnostics", list_of(snapshot.diagnostics, describe_diagnostic)},
-               {"summary", snapshot.summary}});
 }
 
 }  // namespace ingot::cli

@@ -1,4 +1,4 @@
-// Tensors to and from vectors and NumPy's files.
+// Tensors to and from vectors, NumPy's files and safetensors.
 #pragma once
 
 #include <cstddef>
@@ -50,6 +50,8 @@ std::vector<T> to_vector(const Tensor& tensor) {
 Tensor read_npy(const std::string& path);
 /// Compressed or not.
 NamedTensors read_npz(const std::string& path);
+/// In the order of their names.
+NamedTensors read_safetensors(const std::string& path);
 /// Replaces the file in one step. Types that NumPy lacks are widened to float32, int8 or uint8.
 void write_npz(const std::string& path, const NamedTensors& arrays);
 

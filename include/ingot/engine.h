@@ -142,7 +142,22 @@ class Engine {
   NamedTensors example_inputs(const ShapeHints& shapes = {}) const;
 
   /// Replaces the file in one step. Rereads the weights from the engine's source file.
-  void save(const std::string& path) const;
+  void save(const std::string& path, const SaveOptions& options = {}) const;
+
+  /// Empty unless the engine was built refittable.
+  std::vector<TensorSpec> refittable_weights() const;
+  /// Those that were stripped, and that no refit has given yet.
+  std::vector<std::string> missing_weights() const;
+  /// A copy, as the model holds it.
+  Tensor weight(const std::string& name) const;
+  /// Replaces all of these weights or, if it throws, none. A run sees the old or the new, never
+  /// both. The tensors are copied.
+  DiagnosticSnapshot refit(const NamedTensors& weights, const RefitOptions& options = {}) const;
+  /// From an npz or safetensors file by name, or from an ONNX model by place in the graph.
+  DiagnosticSnapshot refit(const std::string& path, const RefitOptions& options = {}) const;
+  /// From an ONNX model that has no external data.
+  DiagnosticSnapshot refit(std::span<const std::byte> model,
+                           const RefitOptions& options = {}) const;
 
  private:
   friend class engine::Core;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -28,6 +29,7 @@ enum class ErrorCode : std::uint8_t {
 
 /// "INVALID_VALUE".
 std::string name_of(ErrorCode code);
+ErrorCode parse_error_code(const std::string& name);
 
 struct Diagnostic {
   /// Its place in the snapshot.
@@ -67,17 +69,26 @@ DiagnosticSummary to_summary(const DiagnosticSnapshot& snapshot);
 
 /// One line, for a log: the count, and the first fault.
 std::string to_log_line(const DiagnosticSnapshot& snapshot);
+std::string to_json(const DiagnosticSnapshot& snapshot);
 
 /// The one exception that Ingot throws. `what()` is the snapshot's summary.
 class Error : public std::runtime_error {
  public:
   explicit Error(std::vector<Diagnostic> diagnostics, std::optional<int> line = {});
-  DiagnosticSnapshot snapshot() const { return snapshot_; }
+  // Moving copies, so that no error is ever empty.
+  Error(const Error&) = default;
+  Error& operator=(const Error&) = default;
+
+  /// Lists at most 1,000 faults.
+  DiagnosticSnapshot snapshot() const;
+  /// All of them.
+  std::vector<Diagnostic> diagnostics() const;
   /// The same faults, of something held to this line.
   Error on_line(std::optional<int> line) const;
 
  private:
-  DiagnosticSnapshot snapshot_;
+  std::shared_ptr<const std::vector<Diagnostic>> diagnostics_;
+  std::optional<int> line_;
 };
 
 }  // namespace ingot

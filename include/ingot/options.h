@@ -42,6 +42,16 @@ struct BuildOptions {
   std::optional<int> line;
 };
 
+struct RefitOptions {
+  /// A file need not cover every weight. Weights given by name never must.
+  bool partial = false;
+};
+
+struct SaveOptions {
+  /// Leaves out the weights of a refittable engine. It then runs only after a refit.
+  bool strip_weights = false;
+};
+
 /// Reads "NAME=8x128", or with the least and the most, "NAME=1x1:8x128:64x512".
 std::pair<std::string, ShapeHint> parse_shape_hint(std::string_view text);
 

@@ -12,6 +12,7 @@ from ingot._open import build, load
 from ingot._values import (
     Diagnostic,
     DiagnosticSnapshot,
+    DiagnosticSummary,
     Error,
     SourceNode,
     Step,
@@ -23,6 +24,7 @@ __all__ = [
     "Context",
     "Diagnostic",
     "DiagnosticSnapshot",
+    "DiagnosticSummary",
     "Engine",
     "Error",
     "SourceNode",

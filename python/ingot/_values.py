@@ -1,7 +1,10 @@
 """The plain values that engines hand out. Each is immutable, and outlives what made it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
+
+from ingot import _native
 
 
 class TensorSpec(NamedTuple):
@@ -51,13 +54,25 @@ class Diagnostic:
     index: int
     code: str
     description: str
-    node: int
-    node_name: str
-    node_operator: str
-    local_function_stack: tuple[str, ...]
-    file: str
-    source_line: int
-    function: str
+    node: int = -1
+    node_name: str = ""
+    node_operator: str = ""
+    local_function_stack: Sequence[str] = ()
+    file: str = ""
+    source_line: int = 0
+    function: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "local_function_stack", tuple(self.local_function_stack))
+
+
+class DiagnosticSummary(NamedTuple):
+    """A snapshot's sizes. `copied_count` is the length of its list."""
+
+    line: int | None
+    error_count: int
+    copied_count: int
+    summary_length: int
 
 
 @dataclass(frozen=True)
@@ -66,8 +81,22 @@ class DiagnosticSnapshot:
 
     line: int | None
     error_count: int
-    diagnostics: tuple[Diagnostic, ...]
+    diagnostics: Sequence[Diagnostic]
     summary: str
+
+    is_runtime_execution_proof: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "diagnostics", tuple(self.diagnostics))
+
+    def __str__(self) -> str:
+        return _native.snapshot_log_line(self)
+
+    def to_summary(self) -> DiagnosticSummary:
+        return DiagnosticSummary(*_native.snapshot_sizes(self))
+
+    def to_json(self) -> str:
+        return _native.snapshot_json(self)
 
 
 class Error(Exception):

@@ -117,10 +117,11 @@ nb::class_<PyEngine> bind_engine(nb::module_& module) {
            "Random floats, and ones for other types, in the usual shapes or the given ones.")
       .def(
           "save",
-          [](Self self, nb::handle path) {
-            without_gil([&, file = to_path(path)] { self.handle.save(file); });
+          [](Self self, nb::handle path, bool strip_weights) {
+            without_gil([&, file = to_path(path)] { self.handle.save(file, {strip_weights}); });
           },
-          "path"_a, "Writes an engine file, which `load` opens on any device.")
+          "path"_a, nb::kw_only(), "strip_weights"_a = false,
+          "Writes an engine file, which `load` opens on any device.")
       .def("__repr__", [precision](Self self) {
         return fmt::format("<ingot.Engine on {} ({}), {}>", name_of(self.handle.device()),
                            self.handle.device_description(), precision(self));

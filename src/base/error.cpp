@@ -12,6 +12,21 @@ namespace {
 constexpr std::size_t kMostDiagnostics = 1000;
 constexpr std::size_t kMostSummaryLines = 100;
 
+constexpr std::array<const char*, 14> kCodeNames = {"INTERNAL_ERROR",
+                                                    "MEM_ALLOC_FAILED",
+                                                    "MODEL_DESERIALIZE_FAILED",
+                                                    "INVALID_VALUE",
+                                                    "INVALID_GRAPH",
+                                                    "INVALID_NODE",
+                                                    "UNSUPPORTED_GRAPH",
+                                                    "UNSUPPORTED_NODE",
+                                                    "UNSUPPORTED_NODE_ATTR",
+                                                    "UNSUPPORTED_NODE_INPUT",
+                                                    "UNSUPPORTED_NODE_DATATYPE",
+                                                    "UNSUPPORTED_NODE_DYNAMIC",
+                                                    "UNSUPPORTED_NODE_SHAPE",
+                                                    "REFIT_FAILED"};
+
 std::string line_of(const Diagnostic& diagnostic) {
   std::string place;
   if (diagnostic.node >= 0) place += fmt::format(" {}", diagnostic.node);
@@ -21,7 +36,8 @@ std::string line_of(const Diagnostic& diagnostic) {
   return fmt::format("node{}: {}", place, diagnostic.description);
 }
 
-std::string summarize(const std::vector<Diagnostic>& diagnostics, std::size_t total) {
+std::string summarize(const std::vector<Diagnostic>& diagnostics) {
+  const std::size_t total = diagnostics.size();
   if (total == 1) return line_of(diagnostics.front());
   std::string summary = fmt::format("{} errors:", total);
   const std::size_t shown = std::min(diagnostics.size(), kMostSummaryLines);
@@ -38,37 +54,31 @@ std::string source_name(std::string_view path) {
 
 }  // namespace
 
-std::string name_of(ErrorCode code) {
-  static constexpr std::array<const char*, 14> kNames = {"INTERNAL_ERROR",
-                                                         "MEM_ALLOC_FAILED",
-                                                         "MODEL_DESERIALIZE_FAILED",
-                                                         "INVALID_VALUE",
-                                                         "INVALID_GRAPH",
-                                                         "INVALID_NODE",
-                                                         "UNSUPPORTED_GRAPH",
-                                                         "UNSUPPORTED_NODE",
-                                                         "UNSUPPORTED_NODE_ATTR",
-                                                         "UNSUPPORTED_NODE_INPUT",
-                                                         "UNSUPPORTED_NODE_DATATYPE",
-                                                         "UNSUPPORTED_NODE_DYNAMIC",
-                                                         "UNSUPPORTED_NODE_SHAPE",
-                                                         "REFIT_FAILED"};
-  return kNames.at(static_cast<std::size_t>(code) - 1);
+std::string name_of(ErrorCode code) { return kCodeNames.at(static_cast<std::size_t>(code) - 1); }
+
+ErrorCode parse_error_code(const std::string& name) {
+  const auto* found = std::find(kCodeNames.begin(), kCodeNames.end(), name);
+  if (found == kCodeNames.end()) fail(ErrorCode::kInvalidValue, "unknown error code '{}'", name);
+  return static_cast<ErrorCode>(found - kCodeNames.begin() + 1);
 }
 
 Error::Error(std::vector<Diagnostic> diagnostics, std::optional<int> line)
-    : std::runtime_error(summarize(diagnostics, diagnostics.size())) {
-  snapshot_.line = line;
-  snapshot_.error_count = static_cast<int>(diagnostics.size());
-  snapshot_.summary = std::runtime_error::what();
-  diagnostics.resize(std::min(diagnostics.size(), kMostDiagnostics));
+    : std::runtime_error(summarize(diagnostics)), line_(line) {
   for (std::size_t i = 0; i < diagnostics.size(); ++i) diagnostics[i].index = static_cast<int>(i);
-  snapshot_.diagnostics = std::move(diagnostics);
+  diagnostics_ = std::make_shared<const std::vector<Diagnostic>>(std::move(diagnostics));
 }
+
+DiagnosticSnapshot Error::snapshot() const {
+  const std::vector<Diagnostic>& all = *diagnostics_;
+  const auto listed = static_cast<std::ptrdiff_t>(std::min(all.size(), kMostDiagnostics));
+  return {line_, static_cast<int>(all.size()), {all.begin(), all.begin() + listed}, what()};
+}
+
+std::vector<Diagnostic> Error::diagnostics() const { return *diagnostics_; }
 
 Error Error::on_line(std::optional<int> line) const {
   Error error = *this;
-  error.snapshot_.line = line;
+  error.line_ = line;
   return error;
 }
 
@@ -104,7 +114,7 @@ void throw_error(const FailureSite& site, fmt::string_view format, fmt::format_a
 }
 
 Error at_node(const Error& error, int index, const std::string& name, const std::string& op_type) {
-  std::vector<Diagnostic> diagnostics = error.snapshot().diagnostics;
+  std::vector<Diagnostic> diagnostics = error.diagnostics();
   for (Diagnostic& diagnostic : diagnostics) {
     if (diagnostic.node >= 0 || !diagnostic.node_operator.empty()) continue;
     diagnostic.node = index;

@@ -9,9 +9,20 @@
 namespace ingot::engine {
 namespace {
 
+onnx::ImportedModel import_model(const onnx::Model& model, const std::set<std::string>& overridden,
+                                 WeightTable& weights) {
+  const auto watch = weights.watch_reads();
+  return onnx::import_model(model, overridden);
+}
+
 /// Guesses sizes afterwards, since passes may add symbols.
-SymbolValues optimize(ir::Graph& graph, SymbolValues hinted, const plan::Backend& backend) {
-  passes::optimize(graph, backend.pass_options());
+SymbolValues optimize(ir::Graph& graph, SymbolValues hinted, const plan::Backend& backend,
+                      WeightTable& weights) {
+  const auto watch = weights.watch_reads();
+  passes::Options options = backend.pass_options();
+  options.is_data = [&](const LazyTensor& tensor) { return weights.is_data(tensor); };
+  passes::optimize(graph, options);
+  weights.note_uses(graph);
   return usual_sizes(graph, std::move(hinted));
 }
 
@@ -54,14 +65,16 @@ std::vector<Step> to_steps(const std::vector<plan::LayerReport>& reports) {
 
 CompiledModel::CompiledModel(const onnx::Model& model, const std::set<std::string>& overridden,
                              const ShapeHints& hints, plan::Backend& backend,
-                             plan::TuningCache& tuning)
-    : CompiledModel(onnx::import_model(model, overridden), hints, backend, tuning) {}
+                             plan::TuningCache& tuning, WeightTable& weights)
+    : CompiledModel(import_model(model, overridden, weights), hints, backend, tuning, weights) {}
 
 CompiledModel::CompiledModel(onnx::ImportedModel model, const ShapeHints& hints,
-                             plan::Backend& backend, plan::TuningCache& tuning)
+                             plan::Backend& backend, plan::TuningCache& tuning,
+                             WeightTable& weights)
     : device_(backend.device()),
+      weights_(weights),
       signature_(model),
-      usual_(optimize(*model.graph, signature_.match_hints(hints), backend)),
+      usual_(optimize(*model.graph, signature_.match_hints(hints), backend, weights)),
       schedule_(std::move(model.graph), backend, usual_, tuning) {}
 
 std::vector<Step> CompiledModel::steps() const { return to_steps(schedule_.describe()); }
@@ -69,7 +82,7 @@ std::vector<Step> CompiledModel::steps() const { return to_steps(schedule_.descr
 CompiledModel::Call CompiledModel::begin(plan::Queue& queue, const NamedTensors& inputs,
                                          std::optional<Stream> stream,
                                          const NamedTensors& destinations) const {
-  Call call{.symbols = signature_.unbound_symbols()};
+  Call call{.weights = weights_.begin_run(), .symbols = signature_.unbound_symbols()};
   const auto matched = signature_.match_inputs(inputs, device_, call.symbols);
   if (!destinations.empty()) {
     call.destinations = signature_.match_destinations(destinations, inputs, device_, call.symbols);

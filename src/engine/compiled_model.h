@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/refit/weight_table.h"
 #include "engine/signature.h"
 #include "plan/schedule.h"
 
@@ -15,7 +16,8 @@ class CompiledModel {
  public:
   /// `overridden` names the optional inputs that runs will give.
   CompiledModel(const onnx::Model& model, const std::set<std::string>& overridden,
-                const ShapeHints& hints, plan::Backend& backend, plan::TuningCache& tuning);
+                const ShapeHints& hints, plan::Backend& backend, plan::TuningCache& tuning,
+                WeightTable& weights);
 
   const Signature& signature() const { return signature_; }
   const SymbolValues& usual() const { return usual_; }
@@ -26,11 +28,17 @@ class CompiledModel {
                   const NamedTensors& destinations) const;
   std::vector<Step> profile(plan::Queue& queue, const NamedTensors& inputs) const;
 
+  std::vector<plan::Commit> stage_weights(const plan::Sources& changed) {
+    return schedule_.stage_weights(changed);
+  }
+
  private:
   CompiledModel(onnx::ImportedModel model, const ShapeHints& hints, plan::Backend& backend,
-                plan::TuningCache& tuning);
+                plan::TuningCache& tuning, WeightTable& weights);
 
   struct Call {
+    /// Keeps the weights as they are.
+    std::shared_lock<FairMutex> weights;
     SymbolValues symbols;
     /// Dense, and of the model's types.
     std::vector<Tensor> inputs;
@@ -41,6 +49,7 @@ class CompiledModel {
              const NamedTensors& destinations = {}) const;
 
   Device device_;
+  WeightTable& weights_;
   Signature signature_;
   SymbolValues usual_;
   plan::Schedule schedule_;

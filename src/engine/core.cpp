@@ -1,5 +1,6 @@
 #include "engine/core.h"
 
+#include <mutex>
 #include <utility>
 
 #include "base/fail.h"
@@ -32,13 +33,19 @@ std::unique_ptr<plan::Backend> make_backend(const RuntimeOptions& runtime, Preci
 }  // namespace
 
 Engine Core::make_engine(Recipe recipe, const RuntimeOptions& runtime) {
-  return Engine(std::make_shared<Core>(std::move(recipe), runtime));
+  const std::optional<int> line = recipe.options.line;
+  try {
+    return Engine(std::make_shared<Core>(std::move(recipe), runtime));
+  } catch (const Error& error) {
+    throw error.on_line(line);
+  }
 }
 
 Core::Core(Recipe recipe, const RuntimeOptions& runtime)
     : recipe_(std::move(recipe)),
       backend_(make_backend(runtime, recipe_.options.precision)),
-      compiled_(recipe_.model, {}, recipe_.options.shapes, *backend_, recipe_.tuning),
+      weights_(recipe_.model, recipe_.options.refittable),
+      compiled_(recipe_.model, {}, recipe_.options.shapes, *backend_, recipe_.tuning, weights_),
       pool_(*backend_, runtime.concurrent_runs) {}
 
 const CompiledModel& Core::compiled_for(const NamedTensors& inputs) {
@@ -59,13 +66,31 @@ const CompiledModel& Core::compiled_for(const NamedTensors& inputs) {
   }
   return variants_
       .try_emplace(overridden, recipe_.model, overridden, recipe_.options.shapes, *backend_,
-                   recipe_.tuning)
+                   recipe_.tuning, weights_)
       .first->second;
 }
 
-Recipe Core::recipe() const {
+Recipe Core::recipe(const SaveOptions& options) const {
+  if (options.strip_weights) check_refittable();
   const std::lock_guard lock(mutex_);
-  return recipe_;
+  Recipe copy = recipe_;
+  copy.model = weights_.snapshot(std::move(copy.model), options.strip_weights);
+  return copy;
+}
+
+void Core::check_refittable() const {
+  if (options().refittable) return;
+  fail(ErrorCode::kRefitFailed,
+       "the engine was not built refittable; build it again with --refittable or refittable=True");
+}
+
+std::vector<plan::Commit> Core::stage_weights(const plan::Sources& changed) {
+  std::vector<plan::Commit> commits = compiled_.stage_weights(changed);
+  for (auto& [overridden, variant] : variants_) {
+    for (plan::Commit& commit : variant.stage_weights(changed))
+      commits.push_back(std::move(commit));
+  }
+  return commits;
 }
 
 }  // namespace ingot::engine

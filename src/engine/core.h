@@ -3,7 +3,6 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string>
 
@@ -16,6 +15,7 @@ namespace ingot::engine {
 class Core {
  public:
   static Engine make_engine(Recipe recipe, const RuntimeOptions& runtime);
+  static const std::shared_ptr<Core>& of(const Engine& engine) { return engine.core_; }
   Core(Recipe recipe, const RuntimeOptions& runtime);
 
   const onnx::Model& model() const { return recipe_.model; }
@@ -27,16 +27,23 @@ class Core {
   const CompiledModel& compiled() const { return compiled_; }
   /// Compiles when `inputs` has a set of optional ones not seen before.
   const CompiledModel& compiled_for(const NamedTensors& inputs);
-  /// A copy, with all that has been tuned so far.
-  Recipe recipe() const;
+  /// A copy, with the present weights and all that has been tuned so far.
+  Recipe recipe(const SaveOptions& options = {}) const;
+
+  void check_refittable() const;
+  /// Guards the weights, the variants and the recipe's tuning. Runs go on while it is held.
+  FairMutex& mutex() const { return mutex_; }
+  WeightTable& weights() { return weights_; }
+  /// For every variant.
+  std::vector<plan::Commit> stage_weights(const plan::Sources& changed);
 
  private:
   // Each member needs those above it to outlive it.
   Recipe recipe_;
   std::unique_ptr<plan::Backend> backend_;
+  WeightTable weights_;
   CompiledModel compiled_;
-  /// Guards the variants and the recipe's tuning.
-  mutable std::mutex mutex_;
+  mutable FairMutex mutex_;
   std::map<std::set<std::string>, CompiledModel> variants_;
   QueuePool pool_;
 };

@@ -84,8 +84,8 @@ NamedTensors Engine::example_inputs(const ShapeHints& shapes) const {
   });
 }
 
-void Engine::save(const std::string& path) const {
-  guarded([&] { engine::write_engine_file(path, core_->recipe()); });
+void Engine::save(const std::string& path, const SaveOptions& options) const {
+  guarded([&] { engine::write_engine_file(path, core_->recipe(options)); });
 }
 
 Engine build(const std::string& path, const BuildOptions& options, const RuntimeOptions& runtime) {

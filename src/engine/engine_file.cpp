@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "base/fail.h"
+#include "engine/refit/model_tensors.h"
 #include "onnx/reader.h"
 #include "onnx/writer.h"
 
@@ -21,6 +22,7 @@ constexpr Tag kTuning = {'T', 'U', 'N', 'E'};
 /// Smaller tensors stay inside the model's section.
 constexpr std::int64_t kLeastSeparateElements = 64;
 constexpr const char* kWeightLocation = "section";
+constexpr const char* kStrippedLocation = "stripped";
 
 // Protobuf field numbers. They are part of the format: never reuse one.
 enum OptionsField : std::uint8_t { kPrecision = 1, kShapeHint = 2, kRefittable = 3, kLine = 4 };
@@ -132,29 +134,6 @@ plan::TuningCache decode_tuning(const std::string& bytes) {
   return tuning;
 }
 
-/// Kernels assume that an element narrower than its byte holds one of its type's values.
-bool has_valid_elements(const Tensor& tensor) {
-  const auto within = [&](int least, int most) {
-    return std::ranges::all_of(elements<std::int8_t>(tensor),
-                               [&](int value) { return value >= least && value <= most; });
-  };
-  switch (tensor.dtype()) {
-    case DType::kBool:
-      return within(0, 1);
-    case DType::kUint2:
-      return within(0, 3);
-    case DType::kInt2:
-      return within(-2, 1);
-    case DType::kUint4:
-    case DType::kFloat4E2m1fn:
-      return within(0, 15);
-    case DType::kInt4:
-      return within(-8, 7);
-    default:
-      return true;
-  }
-}
-
 std::function<Tensor()> weight_loader(const std::shared_ptr<const SectionReader>& file,
                                       const LazyTensor& weight, std::uint64_t index) {
   const auto size = checked_mul(checked_count(weight.shape), size_of(weight.dtype));
@@ -193,10 +172,33 @@ std::string read_section(const SectionReader& file, Tag tag) {
 
 }  // namespace
 
+bool has_valid_elements(const Tensor& tensor) {
+  const auto within = [&](int least, int most) {
+    return std::ranges::all_of(elements<std::int8_t>(tensor),
+                               [&](int value) { return value >= least && value <= most; });
+  };
+  switch (tensor.dtype()) {
+    case DType::kBool:
+      return within(0, 1);
+    case DType::kUint2:
+      return within(0, 3);
+    case DType::kInt2:
+      return within(-2, 1);
+    case DType::kUint4:
+    case DType::kFloat4E2m1fn:
+      return within(0, 15);
+    case DType::kInt4:
+      return within(-8, 7);
+    default:
+      return true;
+  }
+}
+
 void write_engine_file(const std::string& path, const Recipe& recipe) {
   SectionWriter file(path);
   std::map<const LazyTensor*, std::size_t> stored;
   const auto store = [&](const onnx::TensorPtr& weight) -> std::optional<onnx::ExternalData> {
+    if (is_stripped(weight->load)) return onnx::ExternalData{kStrippedLocation};
     if (checked_count(weight->shape) < kLeastSeparateElements) return std::nullopt;
     const auto [entry, is_new] = stored.try_emplace(weight.get());
     if (is_new) {
@@ -215,7 +217,8 @@ Recipe read_engine_file(const std::shared_ptr<const SectionReader>& file) try {
   check_understood(*file);
   const std::string model = read_section(*file, kModel);
   if (model.empty()) file->refuse("it has no model");
-  const auto resolve = [&](const LazyTensor& weight, const onnx::ExternalData& where) {
+  const auto resolve = [&](const LazyTensor& weight, const onnx::ExternalData& where) -> Load {
+    if (where.location == kStrippedLocation) return Stripped{weight.name};
     return weight_loader(file, weight, where.offset);
   };
   return {onnx::read_model(bytes_in(model), resolve, fmt::format("'{}'", file->path())),

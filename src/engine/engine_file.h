@@ -18,6 +18,9 @@ struct Recipe {
   plan::TuningCache tuning;
 };
 
+/// Kernels assume that an element narrower than its byte holds one of its type's values.
+bool has_valid_elements(const Tensor& tensor);
+
 /// Holds one weight in memory at a time.
 void write_engine_file(const std::string& path, const Recipe& recipe);
 /// The weights stay in the file until they are loaded.

@@ -4,27 +4,13 @@
 #include <utility>
 
 #include "base/elements.h"
-#include "base/fail.h"
+#include "engine/faults.h"
 
 namespace ingot::engine {
 namespace {
 
 constexpr int kOptional = -1;
 constexpr int kFixed = -1;
-
-class Faults {
- public:
-  template <class... Args>
-  void add(FailureSite site, fmt::format_string<const Args&...> format, const Args&... args) {
-    found_.push_back(make_diagnostic(site, fmt::vformat(format, fmt::make_format_args(args...))));
-  }
-  void throw_if_any() {
-    if (!found_.empty()) throw Error(std::move(found_));
-  }
-
- private:
-  std::vector<Diagnostic> found_;
-};
 
 std::string type_text(const onnx::TensorInfo& info) {
   return name_of(info.dtype) + to_text(info.shape);
@@ -38,11 +24,6 @@ std::string list_names(const std::vector<onnx::TensorInfo>& infos) {
   }
   if (infos.size() > kMostShown) text += fmt::format(" and {} more", infos.size() - kMostShown);
   return infos.empty() ? "none" : text;
-}
-
-bool converts(DType given, DType expected) {
-  return given == expected || (given == DType::kFloat64 && expected == DType::kFloat32) ||
-         (given == DType::kInt32 && expected == DType::kInt64);
 }
 
 void check_input(const NamedTensor& given, const onnx::TensorInfo& expected, Device device,
@@ -122,6 +103,11 @@ void check_destination(const NamedTensor& given, const onnx::TensorInfo& expecte
 }
 
 }  // namespace
+
+bool converts(DType given, DType expected) {
+  return given == expected || (given == DType::kFloat64 && expected == DType::kFloat32) ||
+         (given == DType::kInt32 && expected == DType::kInt64);
+}
 
 bool is_dense(const NamedTensor& view) {
   if (view.strides.empty() || view.tensor.element_count() == 0) return true;

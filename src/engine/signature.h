@@ -11,6 +11,8 @@
 
 namespace ingot::engine {
 
+/// Whether a caller may give one type for the other.
+bool converts(DType given, DType expected);
 bool is_dense(const NamedTensor& view);
 /// What kernels assume of the address of a tensor's first element.
 std::size_t alignment_of(const Tensor& tensor);
