@@ -37,7 +37,7 @@ class Faults {
       step();
       return true;
     } catch (const Error& error) {
-      for (const Diagnostic& fault : error.snapshot().diagnostics) found_.push_back(fault);
+      for (const Diagnostic& fault : error.diagnostics()) found_.push_back(fault);
       return false;
     } catch (const AlreadyReported&) {
       return false;

@@ -221,7 +221,7 @@ std::vector<ir::Value*> Scope::call_function(const Function& function, const Nod
   try {
     return body.lower(instantiate(function, node), function.outputs);
   } catch (const Error& error) {
-    std::vector<Diagnostic> faults = error.snapshot().diagnostics;
+    std::vector<Diagnostic> faults = error.diagnostics();
     for (Diagnostic& fault : faults) {
       if (fault.local_function_stack.empty()) fault.description += " (in " + function.name + ")";
       fault.local_function_stack.insert(fault.local_function_stack.begin(), function.name);
@@ -313,7 +313,7 @@ Values Scope::lower_in_order(std::span<const Node> nodes, std::span<const int> o
             fork, [&](Scope& side) { return side.lower_in_order(nodes, order, outputs); });
       }
     } catch (const Error& error) {
-      for (const Diagnostic& fault : error.snapshot().diagnostics) faults.push_back(fault);
+      for (const Diagnostic& fault : error.diagnostics()) faults.push_back(fault);
     } catch (const AlreadyReported&) {
       failed_.insert("");  // The node may have no output to mark.
     }
@@ -341,7 +341,7 @@ std::vector<ir::Value*> Scope::lower(const Graph& graph, std::span<ir::Value* co
     if (region_) throw Error(fork);
     throw;
   } catch (const Error& error) {
-    std::vector<Diagnostic> faults = error.snapshot().diagnostics;
+    std::vector<Diagnostic> faults = error.diagnostics();
     for (Diagnostic& fault : faults) fault.description += " (in " + where + ")";
     throw Error(faults);
   }
