@@ -193,7 +193,7 @@ Expr integer_conv(const Call& call, const Optional& x_zero, Expr given, const Op
     const Shape filter = weights.dims(1, weights.rank());
     const Expr totals =
         conv(broadcast(call.scalar(given.dtype(), 1), join({{settings.groups}, filter})));
-    const Dim outputs = weights.dim(0);
+    const Dim& outputs = weights.dim(0);
     const Expr zero = cast(flatten(*w_zero, 0, w_zero->rank()), kSum);
     sums = sums -
            repeat_blocks(totals, x.rank() - 1, floor_div(outputs, settings.groups), outputs) * zero;
