@@ -1,4 +1,7 @@
-# Functions that install only what is missing. Sourced by the other scripts, from the project's root.
+# Installs and configures only what is missing. Sourced by the other scripts, from the project's root.
+
+# What ccache needs in order to keep objects that were made with a precompiled header.
+export CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1 CCACHE_INODECACHE=1
 
 install_debian_packages() {
   if ! command -v dpkg-query >/dev/null; then
@@ -22,4 +25,10 @@ install_debian_packages() {
 install_python_packages() {
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
   .venv/bin/pip install --quiet --disable-pip-version-check --requirement "$1"
+}
+
+# configure FOLDER [CMAKE_OPTION...]
+configure() {
+  [[ -f $1/build.ninja ]] || cmake -S . -B "$1" -G Ninja -DINGOT_TESTS=ON \
+    -DPython_EXECUTABLE="$PWD/.venv/bin/python" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache "${@:2}"
 }
