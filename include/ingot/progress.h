@@ -1,0 +1,25 @@
+// Watching and cancelling a build or a load.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+
+namespace ingot {
+
+struct Progress {
+  /// "importing", "optimising", "compiling kernels", "tuning" or "preparing weights". A model with
+  /// branches or loops goes through the last three several times.
+  std::string phase;
+  /// `total` is zero where the work cannot be counted.
+  std::size_t done = 0;
+  std::size_t total = 0;
+};
+
+/// Calls `work`, and `report` for whatever it builds or loads on this thread: when a phase first
+/// starts, and then about twenty times a second, from any thread but never from two at once. If
+/// `report` returns false, the build throws an `Error`. If it throws, so does this.
+void watch_progress(const std::function<bool(const Progress&)>& report,
+                    const std::function<void()>& work);
+
+}  // namespace ingot
