@@ -46,7 +46,7 @@ Tensor dense_input(plan::Queue& queue, const NamedTensor& input, DType dtype) {
 
 std::vector<Step> to_steps(const std::vector<plan::LayerReport>& reports) {
   std::vector<Step> steps;
-  for (const auto& [report, on_reference, output, origins] : reports) {
+  for (const auto& [report, on_reference, output, origins, place] : reports) {
     Step& step = steps.emplace_back(Step{.kind = report.kind,
                                          .tactic = report.tactic,
                                          .output = output,

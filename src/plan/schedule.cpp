@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/phase.h"
 #include "eval/control.h"
 #include "eval/eval.h"
 #include "eval/symbols.h"
@@ -236,15 +237,28 @@ void report(const Regions& regions, const Region& region, const Timings& timings
         const Operand& output = step.outputs[0];
         layers.push_back(
             {steps[j], false, type_text(output.dtype, output.layout.shape), step.origins});
+        layers.back().place = {&region.partition, i, &block->plan(), j};
       }
     } else if (!only_checks_or_renames(*stage.host_node)) {
       layers.push_back(report_host_node(*stage.host_node));
+      layers.back().place = {&region.partition, i};
       if (timed != timings.end()) layers.back().step.milliseconds = timed->second[0].milliseconds;
       for (const ir::Graph* inner : regions_of(*stage.host_node)) {
         report(regions, regions.at(inner), timings, layers);
       }
     }
   }
+}
+
+Plan with_progress(Plan plan) {
+  const Phase phase("preparing weights", plan.weights.size());
+  for (Weight& weight : plan.weights) {
+    weight.compute = [phase, compute = std::move(weight.compute)] {
+      phase.advance();
+      return compute();
+    };
+  }
+  return plan;
 }
 
 /// A symbol that the caller has no usual value for takes the one nearest to 1.
@@ -278,8 +292,8 @@ struct Schedule::Stages {
     }
     for (const Stage& stage : region.partition.stages) {
       if (stage.host_node == nullptr) {
-        region.blocks.push_back(
-            backend.compile(make_plan(stage.block, *weights, backend), usual, tuning));
+        Plan plan = with_progress(make_plan(stage.block, *weights, backend));
+        region.blocks.push_back(backend.compile(std::move(plan), usual, tuning));
         continue;
       }
       region.blocks.emplace_back();

@@ -10,6 +10,17 @@
 
 namespace ingot::plan {
 
+struct Partition;
+
+/// Where a layer is in its schedule, which must outlive this.
+struct LayerPlace {
+  const Partition* region = nullptr;
+  std::size_t stage = 0;
+  /// Null for a node on the host.
+  const Plan* plan = nullptr;
+  std::size_t step = 0;
+};
+
 struct LayerReport {
   StepReport step;
   /// The reference evaluator runs it, on the host.
@@ -17,6 +28,7 @@ struct LayerReport {
   /// "float16[batch, 768]".
   std::string output;
   std::vector<ir::Origin> origins;
+  LayerPlace place;
 };
 
 class Schedule {
