@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/fail.h"
+#include "base/phase.h"
 #include "cuda/runtime/compiler.h"
 #include "cuda/runtime/parallel.h"
 
@@ -72,7 +73,9 @@ void load_kernels(const Gpu& gpu, std::span<Tactic* const> tactics) {
   std::vector<const std::vector<Kernel*>*> groups;
   groups.reserve(by_source.size());
   for (const auto& [source, kernels] : by_source) groups.push_back(&kernels);
+  const Phase phase("compiling kernels", groups.size());
   in_parallel(groups.size(), [&](std::size_t i) {
+    phase.advance();
     const Kernel& first = *groups[i]->front();
     const std::vector<std::byte> code = compile(first.source, gpu.target.architecture);
     const GpuScope scope(gpu);

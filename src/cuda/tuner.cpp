@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/phase.h"
 #include "cuda/launch.h"
 
 namespace ingot::cuda {
@@ -175,7 +176,9 @@ void hold_contests(const Gpu& gpu, std::map<std::string, Contest>& contests,
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   Bench bench(gpu);
+  const Phase phase("tuning", contests.size());
   for (const auto& [key, contest] : contests) {
+    phase.advance();
     const Tactic* best = bench.fastest(*contest.problem, contest.tactics);
     tuning[key] = best != nullptr ? best->id : candidates_for(*contest.problem).back().id;
   }
