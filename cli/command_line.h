@@ -14,6 +14,7 @@ struct Option {
   std::string name;
   /// How help shows the value: "FILE.npz". Empty for a flag.
   std::string form;
+  /// Empty to leave it out of the help.
   std::string help;
   /// Called for each use. An `Error` from it is wrong usage.
   std::function<void(const std::string& value)> read;

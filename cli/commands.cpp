@@ -5,7 +5,9 @@
 
 #include "base/fail.h"
 #include "command_line.h"
+#include "exports.h"
 #include "ingot/arrays.h"
+#include "progress_line.h"
 
 namespace ingot::cli {
 namespace {
@@ -15,16 +17,8 @@ bool names_engine(const std::string& path) {
   return is_engine_file(path) || path.ends_with(".ingot");
 }
 
-void check_keeps_model(const Arguments& arguments) {
-  std::error_code absent;
-  if (std::filesystem::equivalent(arguments.source, arguments.output_path, absent)) {
-    fail(ErrorCode::kInvalidValue, "the output '{}' would replace the model; choose another name",
-         arguments.output_path);
-  }
-}
-
 Report run_command(const Arguments& arguments) {
-  check_keeps_model(arguments);
+  check_keeps_model(arguments, arguments.output_path);
   const NamedTensors inputs = read_inputs(arguments);
   Report report = open(arguments);
   report.outputs = report.engine.run(inputs).named();
@@ -37,13 +31,13 @@ Report run_command(const Arguments& arguments) {
 
 Report build_command(const Arguments& arguments) {
   if (!names_engine(arguments.source)) {
-    check_keeps_model(arguments);
+    check_keeps_model(arguments, arguments.output_path);
   } else if (!arguments.options.shapes.empty()) {
     fail(ErrorCode::kInvalidValue,
          "'{}' is an engine file, which keeps its shapes; --shape needs the ONNX model",
          arguments.source);
   } else if (arguments.save.strip_weights) {
-    check_keeps_model(arguments);
+    check_keeps_model(arguments, arguments.output_path);
   }
   Report report = open(arguments);
   report.engine.save(arguments.output_path, arguments.save);
@@ -51,7 +45,9 @@ Report build_command(const Arguments& arguments) {
   return report;
 }
 
-Report bench_command(const Arguments& arguments) {
+/// Tunes for the given inputs, or else generates some.
+Report open_with_inputs(const Arguments& arguments) {
+  check_keeps_model(arguments, arguments.output_path);
   const NamedTensors given = read_inputs(arguments);
   Arguments tuned = arguments;
   for (const NamedTensor& input : given) {
@@ -61,11 +57,44 @@ Report bench_command(const Arguments& arguments) {
   Report report = open(tuned);
   report.inputs_generated = given.empty();
   report.inputs = given.empty() ? report.engine.example_inputs(arguments.options.shapes) : given;
-  report.benchmark = benchmark(report.engine, *report.inputs, arguments.benchmark);
+  return report;
+}
+
+Report bench_command(const Arguments& arguments) {
+  Report report = open_with_inputs(arguments);
+  const bool traced = !arguments.output_path.empty();
+  BenchmarkOptions options = arguments.benchmark;
+  options.profile = options.profile || traced;
+  Benchmark& result = report.benchmark.emplace(benchmark(report.engine, *report.inputs, options));
+  if (traced) {
+    write_text(arguments.output_path, to_trace(report.engine, result));
+    report.written = arguments.output_path;
+  }
+  if (!arguments.benchmark.profile) result.profile.clear();
+  return report;
+}
+
+Report write_page(const Arguments& arguments) {
+  Report report = open_with_inputs(arguments);
+  std::vector<Step> steps;
+  std::string untimed_reason;
+  try {
+    steps = profile(report.engine, *report.inputs);
+  } catch (const Error& error) {
+    // The rest of the page is still of use.
+    if (!report.inputs_generated) throw;
+    steps = report.engine.steps();
+    untimed_reason = error.what();
+  }
+  const std::string title = std::filesystem::path(arguments.source).filename();
+  write_text(arguments.output_path,
+             to_html(title, report.engine, *report.inputs, steps, untimed_reason));
+  report.written = arguments.output_path;
   return report;
 }
 
 Report inspect_command(const Arguments& arguments) {
+  if (!arguments.output_path.empty()) return write_page(arguments);
   Report report = open(arguments);
   report.describe = true;
   return report;
@@ -80,10 +109,12 @@ constexpr const char* kBuildExamples =
   ingot build model.ingot -o model.ingot --device cuda    (adds this GPU's tuning))";
 constexpr const char* kBenchExamples =
     R"(  ingot bench model.onnx --profile
+  ingot bench model.onnx --trace trace.json
   ingot bench bert.ingot --shape ids=8x128 --json
   ingot bench bert.ingot --inputs tokens.npz --device cpu --threads 4)";
 constexpr const char* kInspectExamples =
     R"(  ingot inspect model.onnx --precision fp16
+  ingot inspect model.onnx --html model.html
   ingot inspect model.ingot --json)";
 
 /// A subcommand on a model. `add_options` gives it options beside the common ones.
@@ -123,12 +154,18 @@ void add_bench_options(std::vector<Option>& options, Arguments& arguments) {
   add_input_options(options, arguments);
   options.push_back(shape_option(arguments));
   options.push_back(flag("--profile", "Time each step too", arguments.benchmark.profile));
+  options.push_back(text_option("--trace", "FILE.json", "Write the runs and steps, for Perfetto",
+                                arguments.output_path));
   options.push_back({"--seconds", "S", "How long to measure (default 1)", [&](const auto& text) {
                        arguments.benchmark.seconds = parse_number(text, 0, 600);
                      }});
 }
 
 void add_inspect_options(std::vector<Option>& options, Arguments& arguments) {
+  options.push_back(text_option("--html", "FILE.html",
+                                "Write a page with the graph, the memory plan and the times",
+                                arguments.output_path));
+  add_input_options(options, arguments);
   options.push_back(shape_option(arguments));
 }
 
@@ -156,9 +193,12 @@ Report open(const Arguments& arguments) {
   BuildOptions options = arguments.options;
   options.precision = arguments.precision.value_or(options.precision);
   options.refittable = options.refittable || arguments.save.strip_weights;
-  Report report{.engine = loaded ? load(arguments.source, arguments.runtime)
-                                 : build(arguments.source, options, arguments.runtime),
-                .loaded = loaded};
+  std::optional<Engine> engine;
+  show_progress([&] {
+    engine = loaded ? load(arguments.source, arguments.runtime)
+                    : build(arguments.source, options, arguments.runtime);
+  });
+  Report report{.engine = *engine, .loaded = loaded};
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - began;
   report.seconds_to_open = taken.count();
 
@@ -175,6 +215,14 @@ Report open(const Arguments& arguments) {
   }
   if (!parse_device(arguments.runtime.device)) report.no_gpu_reason = gpu_unavailable_reason();
   return report;
+}
+
+void check_keeps_model(const Arguments& arguments, const std::string& output_path) {
+  std::error_code absent;
+  if (std::filesystem::equivalent(arguments.source, output_path, absent)) {
+    fail(ErrorCode::kInvalidValue, "the output '{}' would replace the model; choose another name",
+         output_path);
+  }
 }
 
 NamedTensors read_inputs(const Arguments& arguments) {

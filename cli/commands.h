@@ -45,7 +45,11 @@ struct Report {
 /// Builds the model or loads the engine.
 Report open(const Arguments& arguments);
 NamedTensors read_inputs(const Arguments& arguments);
+/// Throws if writing there would replace the model.
+void check_keeps_model(const Arguments& arguments, const std::string& output_path);
 
+/// Its name, or else its operator and index.
+std::string label_of(const SourceNode& node);
 std::string to_text(const Report& report);
 std::string to_json(const Report& report);
 

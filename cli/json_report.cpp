@@ -1,26 +1,59 @@
 // Reports for programs. docs/command.md lists the fields.
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "base/elements.h"
 #include "commands.h"
 #include "ingot/arrays.h"
+#include "json.h"
 
 namespace ingot::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-/// A model's names need not be valid UTF-8.
-std::string dump(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+/// JSON has no numbers for these three.
+Json describe_float(double value) {
+  if (std::isfinite(value)) return value;
+  if (std::isnan(value)) return "NaN";
+  return value > 0 ? "Infinity" : "-Infinity";
 }
 
-template <class Items, class Describe>
-Json list_of(const Items& items, Describe describe) {
-  Json list = Json::array();
-  for (const auto& item : items) list.push_back(describe(item));
-  return list;
+Json describe_step(const Step& step) {
+  const auto source = [](const SourceNode& node) {
+    return Json{{"index", node.index}, {"name", node.name}, {"op_type", node.op_type}};
+  };
+  return {{"kind", step.kind},
+          {"tactic", step.tactic},
+          {"output", step.output},
+          {"on_reference", step.on_reference},
+          {"sources", list_of(step.sources, source)}};
+}
+
+void add_description(const Engine& engine, Json& json) {
+  json["inputs"] = list_of(engine.inputs(), describe_spec);
+  json["optional_inputs"] = list_of(engine.optional_inputs(), describe_spec);
+  json["outputs"] = list_of(engine.outputs(), describe_spec);
+  json["metadata"] = engine.metadata();
+  json["shapes"] = Json::object();
+  for (const auto& [name, hint] : engine.build_options().shapes) {
+    json["shapes"][name] = {{"least", hint.least}, {"usual", hint.usual}, {"most", hint.most}};
+  }
+  json["steps"] = list_of(engine.steps(), describe_step);
+}
+
+void add_benchmark(const Benchmark& benchmark, Json& json) {
+  json["runs"] = benchmark.runs;
+  json["least_ms"] = benchmark.least;
+  json["median_ms"] = benchmark.median;
+  json["p99_ms"] = benchmark.p99;
+  json["runs_per_second"] = benchmark.runs_per_second;
+  if (benchmark.enqueued) json["enqueued_ms"] = *benchmark.enqueued;
+  if (!benchmark.profile.empty()) json["profile"] = list_of(benchmark.profile, describe_timed_step);
+}
+
+}  // namespace
+
+/// A model's names need not be valid UTF-8.
+std::string dump(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 Json describe_spec(const TensorSpec& spec) {
@@ -33,13 +66,6 @@ Json describe_tensor(const NamedTensor& named) {
   return {{"name", named.name},
           {"dtype", name_of(named.tensor.dtype())},
           {"shape", named.tensor.shape()}};
-}
-
-/// JSON has no numbers for these three.
-Json describe_float(double value) {
-  if (std::isfinite(value)) return value;
-  if (std::isnan(value)) return "NaN";
-  return value > 0 ? "Infinity" : "-Infinity";
 }
 
 Json describe_with_values(const NamedTensor& named) {
@@ -60,17 +86,6 @@ Json describe_with_values(const NamedTensor& named) {
   return json;
 }
 
-Json describe_step(const Step& step) {
-  const auto source = [](const SourceNode& node) {
-    return Json{{"index", node.index}, {"name", node.name}, {"op_type", node.op_type}};
-  };
-  return {{"kind", step.kind},
-          {"tactic", step.tactic},
-          {"output", step.output},
-          {"on_reference", step.on_reference},
-          {"sources", list_of(step.sources, source)}};
-}
-
 Json describe_timed_step(const Step& step) {
   Json json = describe_step(step);
   json["milliseconds"] = step.milliseconds;
@@ -78,29 +93,6 @@ Json describe_timed_step(const Step& step) {
   json["bytes"] = step.bytes;
   return json;
 }
-
-void add_description(const Engine& engine, Json& json) {
-  json["inputs"] = list_of(engine.inputs(), describe_spec);
-  json["optional_inputs"] = list_of(engine.optional_inputs(), describe_spec);
-  json["outputs"] = list_of(engine.outputs(), describe_spec);
-  json["metadata"] = engine.metadata();
-  json["shapes"] = Json::object();
-  for (const auto& [name, hint] : engine.build_options().shapes) {
-    json["shapes"][name] = {{"least", hint.least}, {"usual", hint.usual}, {"most", hint.most}};
-  }
-  json["steps"] = list_of(engine.steps(), describe_step);
-}
-
-void add_benchmark(const Benchmark& benchmark, Json& json) {
-  json["runs"] = benchmark.runs;
-  json["least_ms"] = benchmark.least;
-  json["median_ms"] = benchmark.median;
-  json["p99_ms"] = benchmark.p99;
-  if (benchmark.enqueued) json["enqueued_ms"] = *benchmark.enqueued;
-  if (!benchmark.profile.empty()) json["profile"] = list_of(benchmark.profile, describe_timed_step);
-}
-
-}  // namespace
 
 std::string to_json(const Report& report) {
   const Engine& engine = report.engine;

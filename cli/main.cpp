@@ -15,14 +15,19 @@ constexpr const char* kExamples = R"(Examples:
   ingot run model.onnx --input images=cat.npy
   ingot build model.onnx -o model.ingot --precision fp16
   ingot bench model.ingot --profile
-  ingot inspect model.ingot
+  ingot inspect model.ingot --html model.html
+  ingot trtexec --onnx=model.onnx --saveEngine=model.plan --fp16
 
 Exit status: 0 done, 1 refused (the cause is on stderr), 2 wrong usage.)";
+
+/// An empty group is left out of the help.
+std::string group_of(const Option& option) { return option.help.empty() ? "" : "Options"; }
 
 void add_option(CLI::App& app, const Option& option) {
   if (option.form.empty()) {
     app.add_flag_callback(
-        option.name, [&] { option.read(""); }, option.help);
+           option.name, [&] { option.read(""); }, option.help)
+        ->group(group_of(option));
     return;
   }
   const auto read_all = [&](const CLI::results_t& values) {
@@ -34,7 +39,7 @@ void add_option(CLI::App& app, const Option& option) {
     return true;
   };
   CLI::Option* added = app.add_option(option.name, read_all, option.help);
-  added->type_name(option.form)->required(option.required);
+  added->type_name(option.form)->required(option.required)->group(group_of(option));
   if (option.repeats) added->take_all();
 }
 

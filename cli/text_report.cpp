@@ -107,9 +107,7 @@ std::string sources_text(const Step& step) {
   constexpr std::size_t kMostNamed = 3;
   std::string text;
   for (std::size_t i = 0; i < std::min(step.sources.size(), kMostNamed); ++i) {
-    const SourceNode& node = step.sources[i];
-    text += i ? ", " : "";
-    text += node.name.empty() ? fmt::format("{} #{}", node.op_type, node.index) : node.name;
+    text += (i ? ", " : "") + label_of(step.sources[i]);
   }
   if (step.sources.size() > kMostNamed) {
     text += fmt::format(" and {} more", step.sources.size() - kMostNamed);
@@ -193,6 +191,10 @@ std::string benchmark_text(const Benchmark& benchmark) {
 }
 
 }  // namespace
+
+std::string label_of(const SourceNode& node) {
+  return node.name.empty() ? fmt::format("{} #{}", node.op_type, node.index) : node.name;
+}
 
 std::string to_text(const Report& report) {
   const Engine& engine = report.engine;

@@ -8,9 +8,26 @@
 namespace ingot {
 
 struct BenchmarkOptions {
-  /// How long each measurement goes on, after a warm-up of a fifth of that.
+  /// How long each measurement goes on.
   double seconds = 1;
   bool profile = false;
+  /// By default, a fifth of `seconds`.
+  std::optional<double> warm_up_seconds;
+  /// On each stream, however long they take.
+  int least_runs = 3;
+  /// Contexts that run at once, each from a thread of its own.
+  int streams = 1;
+  /// If false, inputs and outputs stay on the engine's device.
+  bool transfers = true;
+  /// On a GPU, also measures `Benchmark::enqueued`.
+  bool back_to_back = true;
+};
+
+/// In milliseconds since the measurement began.
+struct TimedRun {
+  int stream = 0;
+  double start = 0;
+  double end = 0;
 };
 
 /// Times are in milliseconds.
@@ -20,6 +37,14 @@ struct Benchmark {
   double least = 0;
   double median = 0;
   double p99 = 0;
+  double mean = 0;
+  double p90 = 0;
+  double p95 = 0;
+  double most = 0;
+  /// Over all the streams.
+  double runs_per_second = 0;
+  /// In the order in which they started.
+  std::vector<TimedRun> timeline;
   /// On a GPU: the median of runs enqueued back to back, with all tensors on the device.
   std::optional<double> enqueued;
   /// If asked for: each step's median time.
@@ -28,5 +53,7 @@ struct Benchmark {
 
 Benchmark benchmark(const Engine& engine, const NamedTensors& inputs,
                     const BenchmarkOptions& options = {});
+/// Each step, with its median time over a few runs.
+std::vector<Step> profile(const Engine& engine, const NamedTensors& inputs);
 
 }  // namespace ingot

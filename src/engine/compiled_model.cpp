@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/phase.h"
 #include "engine/usual_sizes.h"
 #include "passes/passes.h"
 
@@ -11,6 +12,7 @@ namespace {
 
 onnx::ImportedModel import_model(const onnx::Model& model, const std::set<std::string>& overridden,
                                  WeightTable& weights) {
+  Phase("importing").advance();
   const auto watch = weights.watch_reads();
   return onnx::import_model(model, overridden);
 }
@@ -18,6 +20,7 @@ onnx::ImportedModel import_model(const onnx::Model& model, const std::set<std::s
 /// Guesses sizes afterwards, since passes may add symbols.
 SymbolValues optimize(ir::Graph& graph, SymbolValues hinted, const plan::Backend& backend,
                       WeightTable& weights) {
+  Phase("optimising").advance();
   const auto watch = weights.watch_reads();
   passes::Options options = backend.pass_options();
   options.is_data = [&](const LazyTensor& tensor) { return weights.is_data(tensor); };

@@ -21,6 +21,7 @@ class CompiledModel {
 
   const Signature& signature() const { return signature_; }
   const SymbolValues& usual() const { return usual_; }
+  const plan::Schedule& schedule() const { return schedule_; }
   std::vector<Step> steps() const;
 
   Outputs run(plan::Queue& queue, const NamedTensors& inputs) const;

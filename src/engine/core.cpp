@@ -43,6 +43,7 @@ Engine Core::make_engine(Recipe recipe, const RuntimeOptions& runtime) {
 
 Core::Core(Recipe recipe, const RuntimeOptions& runtime)
     : recipe_(std::move(recipe)),
+      runtime_(runtime),
       backend_(make_backend(runtime, recipe_.options.precision)),
       weights_(recipe_.model, recipe_.options.refittable),
       compiled_(recipe_.model, {}, recipe_.options.shapes, *backend_, recipe_.tuning, weights_),

@@ -20,6 +20,7 @@ class Core {
 
   const onnx::Model& model() const { return recipe_.model; }
   const BuildOptions& options() const { return recipe_.options; }
+  const RuntimeOptions& runtime() const { return runtime_; }
   plan::Backend& backend() const { return *backend_; }
   QueuePool& pool() { return pool_; }
 
@@ -40,6 +41,7 @@ class Core {
  private:
   // Each member needs those above it to outlive it.
   Recipe recipe_;
+  RuntimeOptions runtime_;
   std::unique_ptr<plan::Backend> backend_;
   WeightTable weights_;
   CompiledModel compiled_;
