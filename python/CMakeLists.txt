@@ -10,11 +10,14 @@ target_link_libraries(_native PRIVATE ingot_engine Python::NumPy)
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${INGOT_PACKAGE_DIR}
                       BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/lib")
-install(TARGETS _native DESTINATION ingot)
 
 # The build folder holds an importable copy of the package.
 file(GLOB sources CONFIGURE_DEPENDS ingot/*.py ingot/*.pyi ingot/py.typed)
 add_custom_target(ingot_python ALL DEPENDS _native
                   COMMAND ${CMAKE_COMMAND} -E copy_if_different ${sources} ${INGOT_PACKAGE_DIR})
-install(FILES ${sources} DESTINATION ingot)
-install(FILES _ingot_command.py DESTINATION .)
+
+if(SKBUILD)
+  install(TARGETS _native DESTINATION ingot)
+  install(FILES ${sources} DESTINATION ingot)
+  install(FILES _ingot_command.py DESTINATION .)
+endif()
