@@ -1,5 +1,6 @@
 """Compiles ONNX models into engines, and runs them on an NVIDIA GPU or a CPU."""
 
+from ingot import _pickle  # noqa: F401 (it registers Engine with pickle)
 from ingot._native import (
     Context,
     Engine,

@@ -1,13 +1,14 @@
 """The two ways to get an engine."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from ingot import _native
 from ingot._native import Engine
 
 Shape = Sequence[int]
+Progress = Callable[[str, int, int], object]
 
 
 class ModelProto(Protocol):
@@ -24,6 +25,7 @@ def build(
     line: int | None = None,
     threads: int = 0,
     concurrent_runs: int = 8,
+    progress: Progress | None = None,
 ) -> Engine:
     """Compiles an ONNX model: a path, the bytes of a file, or an `onnx.ModelProto`.
 
@@ -36,6 +38,7 @@ def build(
         line: the TensorRT API line that the engine is held to: 8, 10 or 11.
         threads: CPU threads; 0 for as many as the process may use.
         concurrent_runs: how many calls of `Engine.run` may be under way at once.
+        progress: called with a phase, the work done and its total (0 if unknown). Raise to cancel.
     """
     keywords = dict(locals())
     if isinstance(model, str | os.PathLike):
@@ -53,6 +56,7 @@ def load(
     device: str = "auto",
     threads: int = 0,
     concurrent_runs: int = 8,
+    progress: Progress | None = None,
 ) -> Engine:
     """Opens an engine file, whichever device it was built on. The options are as for `build`."""
     return _native.load(path, dict(locals()))

@@ -22,6 +22,8 @@ using ingot::name_of;
 // numpy.cpp
 
 void import_numpy();
+/// Keeps `owner` alive for as long as the pointer is held.
+std::shared_ptr<void> share_memory(void* first, nb::object owner);
 bool is_numpy(nb::handle object);
 /// Takes whatever `numpy.asarray` does, and copies only what it must.
 NamedTensor from_numpy(std::string name, nb::handle object, Role role);

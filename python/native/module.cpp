@@ -137,7 +137,8 @@ void bind_functions(nb::module_& module) {
   });
   module.def("load", [](nb::handle path, const nb::dict& keywords) {
     const RuntimeOptions runtime = to_runtime_options(keywords);
-    return open_engine([&, file = to_path(path)] { return load(file, runtime); });
+    return open_engine([&, file = to_path(path)] { return load(file, runtime); },
+                       keywords["progress"]);
   });
   module.def("gpu_unavailable_reason", gpu_unavailable_reason, "index"_a = 0,
              nb::call_guard<nb::gil_scoped_release>(),

@@ -1,6 +1,8 @@
 // What the files that make up ingot._native share.
 #pragma once
 
+#include <functional>
+
 #include "convert.h"
 
 namespace ingot::python {
@@ -34,18 +36,15 @@ struct Runner {
 using PyEngine = Runner<Engine>;
 using PyContext = Runner<Context>;
 
-template <class Open>
-PyEngine open_engine(Open open) {
-  const Engine engine = without_gil(open);
-  return {engine, tuple_of(engine.outputs(), [](const auto& spec) { return to_str(spec.name); })};
-}
+/// Releases the GIL. Ctrl-C stops `open`, and `progress` is None or the keyword of `ingot.build`.
+PyEngine open_engine(const std::function<Engine()>& open, nb::handle progress = nb::none());
 
 /// For any source that `build` takes. `keywords` holds those of `ingot.build`.
 template <class Source>
 PyEngine build_engine(const Source& source, const nb::dict& keywords) {
   const BuildOptions options = to_build_options(keywords);
   const RuntimeOptions runtime = to_runtime_options(keywords);
-  return open_engine([&] { return build(source, options, runtime); });
+  return open_engine([&] { return build(source, options, runtime); }, keywords["progress"]);
 }
 
 struct Bindings {

@@ -114,14 +114,8 @@ nb::object plain_array(const std::string& name, nb::handle object, Role role) {
   }
 }
 
-/// The last owner may be a thread that does not hold the GIL.
-std::shared_ptr<void> share_elements(nb::object array) {
-  void* first = PyArray_DATA(as_array(array));
-  return {first, [owner = array.release()](void*) {
-            if (!nb::is_alive()) return;
-            const nb::gil_scoped_acquire gil;
-            owner.dec_ref();
-          }};
+std::shared_ptr<void> share_elements(const nb::object& array) {
+  return share_memory(PyArray_DATA(as_array(array)), array);
 }
 
 /// A new reference.
@@ -154,6 +148,15 @@ void import_numpy() {
   if (_import_array() < 0) throw nb::python_error();
 }
 
+// The last owner may be a thread that does not hold the GIL.
+std::shared_ptr<void> share_memory(void* first, nb::object owner) {
+  return {first, [held = owner.release()](void*) {
+            if (!nb::is_alive()) return;
+            const nb::gil_scoped_acquire gil;
+            held.dec_ref();
+          }};
+}
+
 bool is_numpy(nb::handle object) { return PyArray_Check(object.ptr()); }
 
 NamedTensor from_numpy(std::string name, nb::handle object, Role role) {
@@ -166,7 +169,7 @@ NamedTensor from_numpy(std::string name, nb::handle object, Role role) {
   if (dtype == DType::kString) return {name, read_strings(name, array)};
   if (const char* whole = whole_byte_type(dtype)) array = array.attr("astype")(whole);
   std::vector<std::int64_t> shape = shape_of(array);
-  return {std::move(name), Tensor(dtype, std::move(shape), share_elements(std::move(array)), {})};
+  return {std::move(name), Tensor(dtype, std::move(shape), share_elements(array), {})};
 }
 
 nb::object to_numpy(const Tensor& tensor) {
