@@ -121,7 +121,7 @@ def test_five_thousand_nodes_in_a_browser(write_page, browser_page, tmp_path):
     assert 5 < rows.count() < 100
 
     page.evaluate("document.getElementById('list').scrollTop = 1e9")
-    page.get_by_text("x1000").click()
+    page.get_by_title("x1000").click()
     page.get_by_role("button", name="#2999 Softmax").click()
     assert "#4999" in page.inner_text("#details")
 
