@@ -30,7 +30,9 @@ def run_python(page, with_torch):
             exec(compile(block, page, "exec"), names)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/from-tensorrt.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/refit.md", "docs/from-tensorrt.md"]
+)
 def test_python_examples(page):
     run_python(page, with_torch=False)
 
@@ -40,7 +42,9 @@ def test_python_examples_on_a_gpu(gpu):
     run_python("docs/python.md", with_torch=True)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/command.md", "docs/from-tensorrt.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/command.md", "docs/refit.md", "docs/from-tensorrt.md"]
+)
 def test_command_examples(command, page):
     lines = "".join(blocks(page, "sh")).splitlines()
     commands = [shlex.split(line, comments=True) for line in lines if line.startswith("ingot ")]
