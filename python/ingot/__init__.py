@@ -9,6 +9,17 @@ from ingot._native import (
     gpu_unavailable_reason,
     supported_operators,
 )
+from ingot._network import (
+    Dimension,
+    IfConditional,
+    Layer,
+    Loop,
+    Network,
+    NetworkTensor,
+    Recurrence,
+    Rnn,
+)
+from ingot._network_values import DimensionSnapshot
 from ingot._open import build, load
 from ingot._values import (
     Diagnostic,
@@ -26,8 +37,17 @@ __all__ = [
     "Diagnostic",
     "DiagnosticSnapshot",
     "DiagnosticSummary",
+    "Dimension",
+    "DimensionSnapshot",
     "Engine",
     "Error",
+    "IfConditional",
+    "Layer",
+    "Loop",
+    "Network",
+    "NetworkTensor",
+    "Recurrence",
+    "Rnn",
     "SourceNode",
     "Step",
     "SupportedOperator",

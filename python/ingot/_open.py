@@ -6,6 +6,7 @@ from typing import Protocol
 
 from ingot import _native
 from ingot._native import Engine
+from ingot._network import Network
 
 Shape = Sequence[int]
 Progress = Callable[[str, int, int], object]
@@ -16,7 +17,7 @@ class ModelProto(Protocol):
 
 
 def build(
-    model: str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto,
+    model: str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto | Network,
     *,
     device: str = "auto",
     precision: str = "fp32",
@@ -27,7 +28,7 @@ def build(
     concurrent_runs: int = 8,
     progress: Progress | None = None,
 ) -> Engine:
-    """Compiles an ONNX model: a path, the bytes of a file, or an `onnx.ModelProto`.
+    """Compiles a `Network` or an ONNX model: a path, the bytes of a file, or an `onnx.ModelProto`.
 
     Args:
         device: "cpu", "cuda", "cuda:N", or "auto" for the first GPU if it can be used.
@@ -41,13 +42,17 @@ def build(
         progress: called with a phase, the work done and its total (0 if unknown). Raise to cancel.
     """
     keywords = dict(locals())
+    if isinstance(model, Network):
+        return _native.build_network(model, keywords)
     if isinstance(model, str | os.PathLike):
         return _native.build_file(model, keywords)
     if isinstance(model, bytes | bytearray | memoryview):
         return _native.build_bytes(bytes(model), keywords)
     if hasattr(model, "SerializeToString"):
         return _native.build_bytes(model.SerializeToString(), keywords)
-    raise TypeError(f"the model is a {type(model).__name__}; expected a path, bytes or ModelProto")
+    raise TypeError(
+        f"the model is a {type(model).__name__}; expected a path, bytes, ModelProto or Network"
+    )
 
 
 def load(

@@ -1,0 +1,124 @@
+"""Network.add_loop."""
+
+import numpy as np
+import pytest
+
+import ingot
+from networks import close, floats, refused, runner
+
+
+@pytest.mark.parametrize(("axis", "reverse"), [(0, False), (-1, True)])
+def test_running_sums(device, axis, reverse):
+    net = ingot.Network()
+    x = net.add_input("x", "float32", ["t", 3] if axis == 0 else [3, "t"])
+    with net.add_loop() as loop:
+        total = loop.add_recurrence(np.zeros(3, np.float32))
+        updated = net.op("Add", total.output, loop.add_iterator(x, axis, reverse).output)
+        total.set_next(updated)
+        net.mark_output("last", loop.add_output(total.output).output)
+        net.mark_output("sums", loop.add_output(updated, "concatenate", axis).output)
+        net.mark_output("reversed", loop.add_output(updated, "reverse", axis).output)
+    assert net.outputs["sums"].shape == x.shape
+    run = runner(net, device)
+    for steps in (0, 1, 5):
+        data = np.moveaxis(floats(steps, 3), 0, axis)
+        sums = np.cumsum(np.flip(data, axis) if reverse else data, axis)
+        outputs = run(x=data)
+        close(outputs["last"], data.sum(axis))
+        close(outputs["sums"], sums)
+        close(outputs["reversed"], np.flip(sums, axis))
+
+
+def test_while_is_tested_before_each_trip(device):
+    net = ingot.Network()
+    loop = net.add_loop()
+    value = loop.add_recurrence(net.add_input("start", "int64", []))
+    loop.set_count(net.add_input("most", "int32", [1]))
+    loop.set_while(net.op("Less", value.output, 20))
+    value.set_next(net.op("Mul", value.output, 2))
+    net.mark_output("last", loop.add_output(value.output).output)
+    net.mark_output("all", loop.add_output(value.output, "concatenate").output)
+    net.mark_output("padded", loop.add_output(value.output, "concatenate", length=4).output)
+    run = runner(net, device)
+    for start, most, last, trips in ((3, 9, 24, [3, 6, 12]), (3, 1, 6, [3]), (20, 9, 20, [])):
+        outputs = run(start=start, most=np.array([most], np.int32))
+        assert (outputs["last"], outputs["all"].tolist()) == (last, trips)
+        assert outputs["padded"].tolist() == (trips + [0] * 4)[:4]
+
+
+def test_a_condition_reads_nothing_past_the_last_trip(device):
+    net = ingot.Network()
+    loop = net.add_loop()
+    item = loop.add_iterator(net.add_input("x", "int64", ["n"])).output
+    loop.set_while(net.op("Greater", item, 0))
+    net.mark_output("y", loop.add_output(item, "concatenate").output)
+    run = runner(net, device)
+    for given, expected in (([], []), ([4, 5], [4, 5]), ([4, 0, 5], [4])):
+        assert run(x=np.array(given, np.int64)).tolist() == expected
+
+
+def test_a_count_past_an_iterator_fails(device):
+    net = ingot.Network()
+    loop = net.add_loop()
+    loop.set_count(3)
+    item = loop.add_iterator(net.add_input("x", "float32", ["n"]), reverse=True).output
+    net.mark_output("y", loop.add_output(item, "concatenate").output)
+    run = runner(net, device)
+    close(run(x=floats(4)), floats(4)[:0:-1])
+    with refused("Iterator"):
+        run(x=floats(2))
+
+
+def test_a_carried_value_changes_shape(device):
+    net = ingot.Network()
+    loop = net.add_loop()
+    tokens = loop.add_recurrence(net.add_input("x", "int64", [1]), varying_axes=[0])
+    length = tokens.output.shape[0]
+    loop.set_while(net.op("Less", length, 4))
+    tokens.set_next(net.op("Concat", tokens.output, [length * 10], axis=0))
+    net.mark_output("y", loop.add_output(tokens.output).output)
+    assert runner(net, device)(x=[7]).tolist() == [7, 10, 20, 30]
+
+
+def test_loops_and_conditionals_nest(device):
+    net = ingot.Network()
+    x, scale = net.add_input("x", "float32", ["n", "m"]), net.add_input("scale", "float32", [])
+    rows, columns, branch = net.add_loop(), net.add_loop(), net.add_if_conditional()
+    item = columns.add_iterator(rows.add_iterator(x).output).output
+    branch.set_condition(net.op("Less", item, 0))
+    shared = branch.add_input(item).output
+    chosen = branch.add_output(net.op("Mul", shared, scale), shared).output
+    row = columns.add_output(chosen, "reverse").output
+    net.mark_output("y", rows.add_output(row, "concatenate").output)
+    data = floats(3, 4)
+    close(runner(net, device)(x=data, scale=3.0), np.where(data < 0, data * 3, data)[:, ::-1])
+
+
+def test_mistakes():
+    net = ingot.Network()
+    loop = net.add_loop("cycle")
+    carried = loop.add_recurrence(net.add_input("x", "float32", [2]))
+    longer = net.op("Concat", carried.output, carried.output, axis=0)
+    with refused("axis 0 is among varying_axes"):
+        carried.set_next(longer)
+    with refused("element type"):
+        carried.set_next(net.op("Cast", carried.output, to="int32"))
+    with refused("not one of the loop's recurrences"):
+        loop.add_output(longer)
+    with refused("expected one integer"):
+        loop.set_count(1.5)
+    net.mark_output("y", loop.add_output(carried.output).output)
+    with refused("'cycle'.*no count, condition or iterator"):
+        ingot.build(net)
+    loop.set_count(2)
+    with refused("no next value"):
+        ingot.build(net)
+    carried.set_next(carried.output)
+    loop.add_output(longer, "concatenate")
+    with refused("set the limits first"):
+        loop.set_while(net.add_input("flag", "bool", []))
+    net.mark_output("z", longer)
+    with refused("inside the loop 'cycle', but is used outside it"):
+        ingot.build(net)
+    with refused("line 10 has no carried values that change shape"):
+        ingot.Network(10).add_loop().add_recurrence([1], varying_axes=[0])
