@@ -15,6 +15,7 @@ std::vector<plan::Operand> operands_read(const plan::Step& step, const Tactic& t
 
 /// Memory that is not pinned has been read when this returns.
 void upload(CUdeviceptr address, const Tensor& tensor, CUstream stream) {
+  if (tensor.byte_size() == 0) return;
   CU(cuMemcpyHtoDAsync, address, bytes_of(tensor), tensor.byte_size(), stream);
 }
 

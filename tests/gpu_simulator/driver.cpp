@@ -4,6 +4,7 @@
 #include "driver.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -47,7 +48,7 @@ struct CUstream_st {
 namespace {
 
 std::mutex mutex;
-bool has_faulted = false;
+std::atomic<bool> has_faulted = false;
 CUctx_st primary;
 thread_local int context_depth = 0;
 thread_local int timing_events = 0;
@@ -214,8 +215,12 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) {
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* ptx) {
-  return guarded(
+  const bool had_faulted = has_faulted;
+  const CUresult result = guarded(
       [&] { *module = new CUmod_st{{std::make_shared<Kernel>(static_cast<const char*>(ptx))}}; });
+  // A module that does not load leaves the GPU usable.
+  if (result != CUDA_SUCCESS) has_faulted = had_faulted;
+  return result;
 }
 CUresult cuModuleUnload(CUmodule module) {
   return guarded([&] { delete module; });

@@ -76,6 +76,17 @@ Handler bind_comparison(const Instruction& instruction, const Extend& x) {
       });
 }
 
+/// dp4a multiplies four pairs of bytes; dp2a two halves by the low or high two bytes.
+Handler bind_dot_product(const Instruction& instruction) {
+  const int count = instruction.words[0] == "dp4a" ? 4 : 2;
+  const Extend x({instruction.types()[0].name, 32 / count});
+  const Extend y({instruction.types()[1].name, 8});
+  return formula(instruction, [=, skip = instruction.has("hi") ? 16 : 0](u64 a, u64 b, u64 sum) {
+    for (int i = 0; i < count; ++i) sum += x(a >> 32 / count * i) * y(b >> (skip + 8 * i));
+    return sum;
+  });
+}
+
 u64 permute_bytes(u64 a, u64 b, u64 selectors) {
   const u64 bytes = b << 32 | static_cast<u32>(a);
   u64 result = 0;
@@ -136,6 +147,7 @@ Handler bind_integer(const Instruction& instruction) {
     return as([=, y = Extend(types[0])](u64 a, u64, u64) { return y(x(a)); });
   }
   if (name == "setp") return bind_comparison(instruction, x);
+  if (name == "dp2a" || name == "dp4a") return bind_dot_product(instruction);
   if (name == "neg") return as([](u64 a, u64, u64) { return -a; });
   if (name == "abs") return as([=](u64 a, u64, u64) { return wide(x, a) < 0 ? -a : a; });
   if (name == "min") return as([=](u64 a, u64 b, u64) { return wide(x, a) < wide(x, b) ? a : b; });

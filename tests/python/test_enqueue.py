@@ -34,7 +34,10 @@ def cpu_context():
 
 @pytest.fixture(scope="module")
 def torch(gpu):
-    return pytest.importorskip("torch")
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("needs PyTorch with a GPU")
+    return torch
 
 
 @pytest.fixture

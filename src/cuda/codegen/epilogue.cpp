@@ -88,8 +88,14 @@ class EpilogueWriter {
         return fmt::format("(isfinite(v{0}) ? void() : report_overflow(), v{0})",
                            instruction.args[0]);
       default:
-        return operation_code(instruction, is_16_bit_float(output_.dtype));
+        return operation_code(instruction, may_approximate());
     }
+  }
+
+  /// Only if the user asked for narrow floats, and their rounding will hide the error.
+  bool may_approximate() const {
+    const Precision asked = writer_.problem().precision;
+    return size_of(output_.dtype) <= 2 && (asked == Precision::kFp16 || asked == Precision::kBf16);
   }
 
   /// Computes, once a row, what depends only on summed operands. Returns whether `index` does.
