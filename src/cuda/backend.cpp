@@ -12,7 +12,7 @@ namespace {
 
 class Backend : public Lowering {
  public:
-  Backend(const Gpu& gpu, Precision precision) : Lowering(precision), gpu_(gpu) {}
+  Backend(const Gpu& gpu, Precision precision) : Lowering(gpu.target, precision), gpu_(gpu) {}
 
   Device device() const override { return {Device::Kind::kCuda, gpu_.index}; }
   std::string description() const override { return gpu_.target.name; }

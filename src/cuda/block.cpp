@@ -52,9 +52,14 @@ void Block::place_weights() {
     total += round_up(bytes, kAlignment);
   };
   for (std::size_t step = 0; step < choices_.size(); ++step) {
+    std::map<std::string, std::int64_t> packed_at;
     for (Choice& choice : choices_[step]) {
       if (const std::optional<Packing>& packing = choice.tactic.packing) {
-        place(packing->weight, &*packing, packing->bytes, choice.packed);
+        if (const auto [first, is_new] = packed_at.emplace(choice.tactic.id.name, total); is_new) {
+          place(packing->weight, &*packing, packing->bytes, choice.packed);
+        } else {
+          offsets.emplace_back(&choice.packed, first->second);
+        }
       }
       for (const plan::Operand& operand : operands_read(plan_.steps[step], choice.tactic)) {
         if (operand.buffer < 0 || is_placed[operand.buffer]) continue;
@@ -96,7 +101,8 @@ plan::Commit Block::stage_weights(const std::vector<bool>& stale) {
 
 const Block::Choice& Block::choice(int step, const SymbolValues& symbols) const {
   const std::vector<Choice>& choices = choices_[step];
-  return choices.front().tactic.serves(symbols) ? choices.front() : choices.back();
+  return *std::find_if(choices.begin(), choices.end() - 1,
+                       [&](const Choice& choice) { return choice.tactic.serves(symbols); });
 }
 
 std::vector<plan::StepReport> Block::describe() const {

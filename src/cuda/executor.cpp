@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "cuda/control_flow.h"
 #include "cuda/launch.h"
 #include "plan/memory.h"
 
@@ -32,8 +33,8 @@ struct Executor::Binding {
     std::vector<int> external;
     CUgraphNode node = nullptr;
   };
-  /// An input or output. A library's nodes cannot be given new addresses, so what one touches is
-  /// copied through the arena.
+  /// An input or output. A library's nodes and those inside a branch or loop cannot be given new
+  /// addresses, so what one touches is copied through the arena.
   struct Port {
     int buffer = 0;
     bool staged = false;
@@ -42,6 +43,8 @@ struct Executor::Binding {
   Key key;
   SymbolValues symbols;
   std::vector<Launch> launches;
+  /// Of each launch.
+  std::vector<plan::Control> controls;
   std::vector<Port> ports;
   std::vector<CUdeviceptr> buffers;
   /// What the graph's nodes hold.
@@ -56,10 +59,16 @@ struct Executor::Binding {
 
   void list_launches() {
     std::vector<bool> staged(plan().buffers.size());
+    int depth = 0;
     for (int index = 0; index < std::ssize(plan().steps); ++index) {
       const plan::Step& step = plan().steps[index];
       if (!has_work(step, symbols)) continue;
       Launch& launch = launches.emplace_back(Launch{index, &key.first->choice(index, symbols)});
+      controls.push_back(step.control);
+      if (step.control == plan::Control::kIf || step.control == plan::Control::kLoop) ++depth;
+      const bool is_fixed = depth > 0 || launch.choice->tactic.library_call;
+      if (step.control == plan::Control::kEndIf || step.control == plan::Control::kNextTrip)
+        --depth;
       for (const auto* operands : {&step.inputs, &step.outputs}) {
         for (const plan::Operand& operand : *operands) {
           const plan::Buffer& buffer = plan().buffers[operand.buffer];
@@ -70,7 +79,7 @@ struct Executor::Binding {
                  "a tensor has {} elements; on a GPU, the limit is {}", count, kMostElements);
           }
           if (buffer.kind != Kind::kInput && buffer.kind != Kind::kOutput) continue;
-          if (launch.choice->tactic.library_call) {
+          if (is_fixed) {
             staged[operand.buffer] = true;
           } else {
             launch.external.push_back(operand.buffer);
@@ -82,6 +91,18 @@ struct Executor::Binding {
       const Kind kind = plan().buffers[buffer].kind;
       if (kind == Kind::kInput || kind == Kind::kOutput) ports.push_back({buffer, staged[buffer]});
     }
+  }
+
+  void start(int index, const Frame& frame) const {
+    const auto can_overlap = [](const Tactic& tactic) {
+      return tactic.kernel && tactic.kernel->can_overlap;
+    };
+    launch(launches[index].choice->tactic, frame,
+           index > 0 && can_overlap(launches[index - 1].choice->tactic));
+  }
+
+  bool has_control_flow() const {
+    return std::ranges::count(controls, plan::Control::kNone) < std::ssize(controls);
   }
 
   void attach(Kind kind, std::span<const Tensor> tensors) {
@@ -185,18 +206,24 @@ Frame Executor::frame_of(const Binding& binding, int index, CUstream stream) {
           binding.first_code + launch.step};
 }
 
-void Executor::launch_steps(Binding& binding, CUstream stream, bool capturing) {
-  bool follows_own_kernel = false;
-  for (int i = 0; i < std::ssize(binding.launches); ++i) {
-    Binding::Launch& next = binding.launches[i];
-    launch(next.choice->tactic, frame_of(binding, i, stream), follows_own_kernel);
-    follows_own_kernel = next.choice->tactic.kernel.has_value();
-    if (capturing && !next.external.empty()) next.node = last_node(stream);
-  }
+void Executor::follow(const Binding& binding, CUstream stream,
+                      const std::function<void(int, const Frame&)>& launch) {
+  follow_steps(
+      binding.controls, stream, [&](int i) { launch(i, frame_of(binding, i, stream)); },
+      [&](int i) {
+        return binding.buffers[binding.plan().steps[binding.launches[i].step].outputs[0].buffer];
+      });
 }
 
 void Executor::build_graph(Binding& binding) try {
-  binding.graph = capture(gpu_, own_stream_, [&] { launch_steps(binding, own_stream_, true); });
+  const auto add = [&](int i, CUstream stream, CUgraphConditionalHandle condition) {
+    Frame frame = frame_of(binding, i, stream);
+    frame.condition = condition;
+    binding.start(i, frame);
+    if (!binding.launches[i].external.empty()) binding.launches[i].node = last_node(stream);
+  };
+  binding.graph =
+      capture(gpu_, own_stream_, [&] { capture_steps(gpu_, binding.controls, own_stream_, add); });
   binding.executable = instantiate(gpu_, binding.graph.get());
   binding.captured_buffers = binding.buffers;
 } catch (const Error&) {
@@ -212,8 +239,9 @@ void Executor::run(const Block& block, const SymbolValues& symbols, std::span<co
   binding.attach(Kind::kInput, inputs);
   binding.attach(Kind::kOutput, outputs);
   binding.copy_staged(Kind::kInput, inputs, stream);
-  // A graph repays its making only if the shape comes again.
-  if (!binding.executable && binding.launches.size() > 1 && binding.runs++ > 0)
+  // A graph repays its making only if the shape comes again, or if it spares the host decisions.
+  if (!binding.executable && binding.launches.size() > 1 &&
+      (binding.runs++ > 0 || binding.has_control_flow()))
     build_graph(binding);
   if (binding.executable) {
     for (int i = 0; i < std::ssize(binding.launches); ++i) {
@@ -228,7 +256,7 @@ void Executor::run(const Block& block, const SymbolValues& symbols, std::span<co
     binding.captured_buffers = binding.buffers;
     CU(cuGraphLaunch, binding.executable.get(), stream);
   } else {
-    launch_steps(binding, stream, false);
+    follow(binding, stream, [&](int i, const Frame& frame) { binding.start(i, frame); });
   }
   binding.copy_staged(Kind::kOutput, outputs, stream);
 }
@@ -241,14 +269,19 @@ std::vector<plan::StepReport> Executor::profile(const Block& block, const Symbol
   binding.attach(Kind::kOutput, outputs);
   binding.copy_staged(Kind::kInput, inputs, own_stream_);
   std::vector<plan::StepReport> reports = block.describe();
-  for (int i = 0; i < std::ssize(binding.launches); ++i) {
+  std::map<int, double> times;
+  follow(binding, own_stream_, [&](int i, const Frame& frame) {
     const Binding::Launch& launch = binding.launches[i];
+    binding.start(i, frame);
+    // Timing repeats a step, which a boundary cannot bear.
+    if (binding.controls[i] != plan::Control::kNone) return;
+    if (!times.contains(i)) times[i] = milliseconds_of(gpu_, launch.choice->tactic, frame);
+    const plan::Work work = plan::work_of(block.plan().steps[launch.step], symbols);
     plan::StepReport& report = reports[launch.step];
     report.tactic = to_text(launch.choice->tactic.id);
-    report.milliseconds =
-        milliseconds_of(gpu_, launch.choice->tactic, frame_of(binding, i, own_stream_));
-    report.work = plan::work_of(block.plan().steps[launch.step], symbols);
-  }
+    report.milliseconds += times[i];
+    report.work = {report.work.flops + work.flops, report.work.bytes + work.bytes};
+  });
   binding.copy_staged(Kind::kOutput, outputs, own_stream_);
   CU(cuStreamSynchronize, own_stream_);
   return reports;

@@ -32,7 +32,8 @@ class Executor {
   Binding& bind(const Block& block, const SymbolValues& symbols);
   CUdeviceptr reserve_arena(std::int64_t bytes);
   Frame frame_of(const Binding& binding, int index, CUstream stream);
-  void launch_steps(Binding& binding, CUstream stream, bool capturing);
+  void follow(const Binding& binding, CUstream stream,
+              const std::function<void(int, const Frame&)>& launch);
   void build_graph(Binding& binding);
 
   const Gpu& gpu_;

@@ -4,6 +4,7 @@
 
 #include "cuda/codegen/kernel_writer.h"
 #include "cuda/tactics/families.h"
+#include "plan/memory.h"
 
 namespace ingot::cuda {
 namespace {
@@ -266,16 +267,6 @@ bool can_take_over(const Problem& problem, int buffer, const Operand& x) {
          std::ranges::all_of(problem.step.program, is_plain);
 }
 
-void update_lifetimes(plan::Plan& plan) {
-  for (int index = 0; index < std::ssize(plan.steps); ++index) {
-    for (const Operand& input : plan.steps[index].inputs)
-      plan.buffers[input.buffer].last_step = index;
-    for (const Operand& output : plan.steps[index].outputs) {
-      plan.buffers[output.buffer].first_step = plan.buffers[output.buffer].last_step = index;
-    }
-  }
-}
-
 }  // namespace
 
 void fold_norms(plan::Plan& plan, const SymbolValues& usual, const Target& target,
@@ -310,7 +301,7 @@ void fold_norms(plan::Plan& plan, const SymbolValues& usual, const Target& targe
     step.outputs.clear();
   }
   if (std::erase_if(plan.steps, [](const Step& step) { return step.outputs.empty(); }) > 0)
-    update_lifetimes(plan);
+    plan::find_lifetimes(plan);
 }
 
 bool is_summed(const plan::Step& step, int slot) {

@@ -16,8 +16,10 @@ bool is_up_to(const Dim& size, std::int64_t limit) {
 bool has_device_types(const ir::Node& node) {
   const auto known = [](const auto& value) { return !value || is_device_type(value->dtype); };
   return std::ranges::all_of(node.inputs, known) && std::ranges::all_of(node.outputs, known) &&
-         std::ranges::all_of(node.program,
-                             [](const auto& step) { return is_device_type(step.type); });
+         std::ranges::all_of(node.program, [](const ir::Instruction& step) {
+           const bool computes = step.op > ir::Op::kCast && step.op != ir::Op::kSelect;
+           return is_device_type(step.type) && !(computes && is_tiny_type(step.type));
+         });
 }
 
 }  // namespace
@@ -25,15 +27,20 @@ bool has_device_types(const ir::Node& node) {
 passes::Options Lowering::pass_options() const {
   return {.precision = precision_,
           .compiles_maps = true,
-          .fold_narrow_convs = precision_ != Precision::kFp32};
+          .fold_narrow_convs = precision_ != Precision::kFp32,
+          .integer_products = true,
+          .float8_products = target_.is_hopper()};
 }
 
 bool Lowering::supports(const ir::Node& node) const {
   if (!has_device_types(node)) return false;
-  if (node.is<ir::Map>() || node.is<ir::Reduce>()) return true;
-  if (node.is<ir::Scatter>() || node.is<ir::CumSum>() || node.is<ir::TopK>()) return true;
+  if (node.is<ir::Map>()) return true;
   if (node.inputs.empty()) return false;
   const ir::Value& x = *node.inputs[0];
+  if (is_tiny_type(x.dtype)) return x.dtype == DType::kFloat8E4m3fn && node.is<ir::MatMul>();
+  if (node.is<ir::Reduce>() || node.is<ir::Scatter>() || node.is<ir::CumSum>() ||
+      node.is<ir::TopK>())
+    return true;
   const bool real = is_float(x.dtype);
   const bool fits_float = real && x.dtype != DType::kFloat64;
   const bool spatial = x.rank() >= 3 && x.rank() <= 5;

@@ -7,10 +7,17 @@
 namespace ingot::cuda {
 
 CUdeviceptr Frame::address(const plan::Operand& operand) const {
+  if (operand.buffer == kConditionHandle) return condition;
   const CUdeviceptr base = operand.buffer == kWorkspaceBuffer ? workspace
                            : operand.buffer == kPackedBuffer  ? packed
                                                               : buffers[operand.buffer];
   return base + operand.layout.offset.evaluate(symbols) * size_of(operand.dtype);
+}
+
+std::vector<plan::Operand> operands_of(const plan::Step& step) {
+  std::vector<plan::Operand> operands = step.inputs;
+  operands.insert(operands.end(), step.outputs.begin(), step.outputs.end());
+  return operands;
 }
 
 bool Problem::is_weight(const plan::Operand& operand) const {
@@ -38,9 +45,9 @@ Candidates candidates_for(const Problem& problem) {
     add_hopper_product(problem, candidates);
     return candidates;
   }
-  for (const auto add :
-       {add_map, add_reduce, add_ordered, add_rows, add_channelwise, add_hopper_product, add_cublas,
-        add_cudnn, add_tiled_product, add_attention, add_recurrent}) {
+  for (const auto add : {add_map, add_control, add_reduce, add_ordered, add_rows, add_channelwise,
+                         add_hopper_product, add_cublas, add_cudnn, add_tiled_product,
+                         add_attention, add_recurrent}) {
     add(problem, candidates);
   }
   if (candidates.empty()) {

@@ -15,6 +15,8 @@ namespace ingot::cuda {
 /// Buffers that a tactic's operands may name besides the plan's.
 constexpr int kWorkspaceBuffer = -1;
 constexpr int kPackedBuffer = -2;
+/// Its address is the handle of the enclosing conditional node, or null outside a graph.
+constexpr int kConditionHandle = -3;
 
 /// The libraries' handles, made when first needed, for one thread at a time.
 struct LibraryHandles {
@@ -34,6 +36,7 @@ struct Frame {
   CUdeviceptr fault = 0;
   CUdeviceptr packed = 0;
   int fault_code = 0;
+  CUgraphConditionalHandle condition = 0;
 
   CUdeviceptr address(const plan::Operand& operand) const;
 };
@@ -61,7 +64,7 @@ struct Kernel {
   std::shared_ptr<const Function> function;
 };
 
-/// A weight that is rearranged at load into kPackedBuffer.
+/// A weight that is rearranged at load into kPackedBuffer. A step's tactics of one name share it.
 struct Packing {
   int weight = 0;
   std::int64_t bytes = 0;
@@ -80,12 +83,17 @@ struct Tactic {
   bool serves(const SymbolValues& symbols) const { return !fits || fits(symbols); }
 };
 
+/// Its inputs and then its outputs.
+std::vector<plan::Operand> operands_of(const plan::Step& step);
+
 struct Problem {
   const plan::Plan& plan;
   const plan::Step& step;
   const SymbolValues& usual;
   const Target& target;
   Precision precision;
+  /// False if `usual` only typifies a class of other sizes, which merits less tuning.
+  bool is_usual = true;
 
   const plan::Operand& input(int index) const { return step.inputs[index]; }
   const plan::Operand& output(int index = 0) const { return step.outputs[index]; }

@@ -1,8 +1,5 @@
 #include "cuda/tuner.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <map>
@@ -13,15 +10,10 @@
 #include "base/fail.h"
 #include "base/phase.h"
 #include "cuda/launch.h"
+#include "cuda/tasks.h"
 
 namespace ingot::cuda {
 namespace {
-
-std::vector<plan::Operand> operands_of(const plan::Step& step) {
-  std::vector<plan::Operand> operands = step.inputs;
-  operands.insert(operands.end(), step.outputs.begin(), step.outputs.end());
-  return operands;
-}
 
 /// Guessed sizes can contradict each other, and a kernel must never run on such.
 bool is_runnable(const Problem& problem) {
@@ -190,9 +182,10 @@ std::vector<Tactic> tactics_of(const Problem& problem, const Candidates& candida
   std::vector<Tactic> tactics;
   if (chosen != nullptr) {
     Tactic tactic = chosen->build();
-    const bool is_fixed =
-        is_constant(problem.input(0).layout.shape) && is_constant(problem.output().layout.shape);
-    const bool is_enough = !tactic.fits || is_fixed;
+    const auto is_fixed = [](const plan::Operand& operand) {
+      return is_constant(operand.layout.shape);
+    };
+    const bool is_enough = !tactic.fits || std::ranges::all_of(operands_of(problem.step), is_fixed);
     if (tactic.serves(problem.usual)) tactics.push_back(std::move(tactic));
     if (!tactics.empty() && is_enough) return tactics;
   }
@@ -207,45 +200,32 @@ std::vector<Tactic> tactics_of(const Problem& problem, const Candidates& candida
 
 }  // namespace
 
-std::string tuning_key(const Problem& problem) {
-  const plan::Step& step = problem.step;
-  std::string text = name_of(problem.precision) + ir::to_text(step.program) +
-                     ingot::to_text(ir::attributes_of(step.primitive));
-  for (const plan::Operand& operand : operands_of(step)) {
-    const plan::Layout& layout = operand.layout;
-    text += fmt::format("{} {} {} {} {}", name_of(operand.dtype), problem.is_weight(operand),
-                        ingot::to_text(layout.shape), ingot::to_text(layout.strides),
-                        ingot::to_text(evaluate(layout.shape, problem.usual)));
-  }
-  return fmt::format("{}/{}/{:016x}", problem.target.name, ir::name_of(step.primitive),
-                     XXH3_64bits(text.data(), text.size()));
-}
-
 std::vector<std::vector<Tactic>> choose_tactics(const Gpu& gpu, const plan::Plan& plan,
                                                 const SymbolValues& usual, Precision precision,
                                                 plan::TuningCache& tuning) {
-  std::vector<Problem> problems;
-  problems.reserve(plan.steps.size());
-  std::vector<Candidates> candidates;
-  std::vector<std::string> keys;
+  const std::deque<Task> tasks = tasks_of(plan, usual, gpu.target, precision);
+  const auto tuned = [&](const Task& task) {
+    return tuning.contains(task.key) ? find(task.candidates, tuning.at(task.key)) : nullptr;
+  };
   std::map<std::string, Contest> contests;
-  for (const plan::Step& step : plan.steps) {
-    const Problem& problem =
-        problems.emplace_back(Problem{plan, step, usual, gpu.target, precision});
-    const Candidates& offered = candidates.emplace_back(candidates_for(problem));
-    const std::string& key = keys.emplace_back(offered.size() > 1 ? tuning_key(problem) : "");
-    const bool is_known = tuning.contains(key) && find(offered, tuning.at(key)) != nullptr;
-    if (!key.empty() && !is_known && !contests.contains(key) && is_runnable(problem)) {
-      contests.emplace(key, contest_of(problem, offered));
+  for (const Task& task : tasks) {
+    if (task.candidates.size() > 1 && tuned(task) == nullptr && !contests.contains(task.key) &&
+        is_runnable(task.problem)) {
+      contests.emplace(task.key, contest_of(task.problem, task.candidates));
     }
   }
   if (!contests.empty()) hold_contests(gpu, contests, tuning);
 
-  std::vector<std::vector<Tactic>> chosen;
-  for (std::size_t i = 0; i < problems.size(); ++i) {
-    const bool is_tuned = !keys[i].empty() && tuning.contains(keys[i]);
-    chosen.push_back(tactics_of(problems[i], candidates[i],
-                                is_tuned ? find(candidates[i], tuning.at(keys[i])) : nullptr));
+  std::vector<std::vector<Tactic>> chosen(plan.steps.size());
+  for (const Task& task : tasks) {
+    for (Tactic& tactic : tactics_of(task.problem, task.candidates, tuned(task))) {
+      if (task.sizes.holds) {
+        tactic.fits = [holds = task.sizes.holds, fits = tactic.fits](const SymbolValues& symbols) {
+          return holds(symbols) && (!fits || fits(symbols));
+        };
+      }
+      chosen[&task.problem.step - plan.steps.data()].push_back(std::move(tactic));
+    }
   }
   std::vector<Tactic*> all;
   for (std::vector<Tactic>& tactics : chosen) {

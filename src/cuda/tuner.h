@@ -7,12 +7,10 @@
 
 namespace ingot::cuda {
 
-/// For each step, its tactics in order of preference, loaded. The last serves all sizes.
+/// For each step, its tactics in order of preference, loaded. The last takes the sizes that the
+/// others leave.
 std::vector<std::vector<Tactic>> choose_tactics(const Gpu& gpu, const plan::Plan& plan,
                                                 const SymbolValues& usual, Precision precision,
                                                 plan::TuningCache& tuning);
-
-/// What the tuning cache calls a problem. Equal layers of a model share it.
-std::string tuning_key(const Problem& problem);
 
 }  // namespace ingot::cuda

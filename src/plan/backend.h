@@ -1,4 +1,4 @@
-// What a device provides. It runs straight blocks of steps; the schedule around them handles
+// What a device provides. It runs blocks of steps; the schedule around them handles other
 // control flow, sizes that depend on data, and the nodes that the device lacks.
 #pragma once
 
@@ -88,6 +88,8 @@ class Backend {
   virtual std::string description() const = 0;
   virtual passes::Options pass_options() const = 0;
 
+  /// Whether a block may hold branches and loops, where the host has no part in them.
+  virtual bool runs_regions() const { return false; }
   /// Asked of nodes that compute. The rest run on the reference evaluator.
   virtual bool supports(const ir::Node& node) const = 0;
   /// Whether one of the primitive's own inputs may have this layout, which is not dense. If not,

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "eval/eval.h"
+#include "plan/memory.h"
 #include "plan/views.h"
 
 namespace ingot::plan {
@@ -90,13 +91,13 @@ class BlockBuilder {
     for (const ir::Node* node : block.nodes) add_node(*node);
     for (int i = 0; i < std::ssize(block.outputs); ++i) add_output(block.outputs[i], i);
     plan_.symbol_ids = symbols_mentioned(plan_);
+    find_lifetimes(plan_);
     return std::move(plan_);
   }
 
  private:
   Operand add_buffer(Buffer::Kind kind, int index, DType dtype, const Shape& shape) {
-    const auto step = static_cast<int>(plan_.steps.size());
-    plan_.buffers.push_back({kind, index, bytes_of(dtype, shape), step, step});
+    plan_.buffers.push_back({kind, index, bytes_of(dtype, shape)});
     return {static_cast<int>(plan_.buffers.size()) - 1, dtype, dense_layout(shape)};
   }
 
@@ -107,14 +108,88 @@ class BlockBuilder {
     return operand;
   }
 
-  void add_step(Step step) {
-    for (const Operand& input : step.inputs) {
-      plan_.buffers[input.buffer].last_step = static_cast<int>(plan_.steps.size());
+  void add_step(Step step) { plan_.steps.push_back(std::move(step)); }
+
+  /// The node's outputs, after the state that its boundaries share.
+  std::vector<Operand> add_control_outputs(const ir::Node& node) {
+    std::vector<Operand> outputs = {add_buffer(Buffer::Kind::kScratch, 0, DType::kInt64, {2})};
+    for (const auto& output : node.outputs) {
+      outputs.push_back(operands_[output.get()] =
+                            add_buffer(Buffer::Kind::kScratch, 0, output->dtype, output->shape));
     }
-    plan_.steps.push_back(std::move(step));
+    return outputs;
+  }
+
+  /// Returns the region's outputs, dense. Nothing that it works out is used after it.
+  std::vector<Operand> add_region(const ir::Graph& region, std::span<const Operand> inputs) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) operands_[region.inputs[i].get()] = inputs[i];
+    for (const ir::Node& node : region.nodes) {
+      if (!is_view(node.primitive) && !weights_.is_constant(node.output())) add_node(node);
+    }
+    std::vector<Operand> outputs;
+    outputs.reserve(region.outputs.size());
+    for (const ir::Value* output : region.outputs) outputs.push_back(dense(output));
+    const auto forget = [&](const auto& value) {
+      operands_.erase(value.get()), dense_.erase(value.get());
+    };
+    std::ranges::for_each(region.inputs, forget);
+    for (const ir::Node& node : region.nodes) std::ranges::for_each(node.outputs, forget);
+    return outputs;
+  }
+
+  void add_branches(const ir::Node& node, const ir::If& branches) {
+    std::vector<Operand> inputs;
+    for (const ir::Value* input : node.inputs) inputs.push_back(resolve(input));
+    const std::vector<Operand> outputs = add_control_outputs(node);
+    add_step({ir::If{}, {}, {inputs[0]}, {outputs[0]}, node.origins, Control::kIf});
+    for (const auto& [region, end] :
+         {std::pair(branches.if_true, Control::kElse), {branches.if_false, Control::kEndIf}}) {
+      add_step({ir::If{},
+                {},
+                add_region(*region, std::span(inputs).subspan(1)),
+                outputs,
+                node.origins,
+                end});
+    }
+  }
+
+  /// The buffers of the carried outputs hold the carried values throughout.
+  void add_loop(const ir::Node& node, const ir::Loop& loop) {
+    const int captured = 2 + loop.carried_count;
+    std::vector<Operand> inputs;
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      inputs.push_back(i < captured ? dense(node.inputs[i]) : resolve(node.inputs[i]));
+    }
+    const Operand limit = inputs[0];
+    const std::vector<Operand> outputs = add_control_outputs(node);
+    Step entry{ir::Loop{}, {}, {inputs[1], limit}, {outputs[0]}, node.origins, Control::kLoop};
+    for (int i = 2; i < captured; ++i) {
+      entry.inputs.push_back(inputs[i]);
+      entry.outputs.push_back(inputs[i] = outputs[i - 1]);
+    }
+    add_step(std::move(entry));
+
+    inputs[0] = {outputs[0].buffer, DType::kInt64, dense_layout(loop.body->inputs[0]->shape)};
+    inputs[1] =
+        add_weight({DType::kBool, {}, [] {
+                      return tensor_of_integers(DType::kBool, {}, std::array<std::int64_t, 1>{1});
+                    }});
+    inputs[1].layout = dense_layout(loop.body->inputs[1]->shape);
+    Step next{ir::Loop{}, {}, {}, {outputs[0]}, node.origins, Control::kNextTrip};
+    const std::vector<Operand> results = add_region(*loop.body, inputs);
+    for (int i = 0; i < std::ssize(results); ++i) {
+      const int buffer = results[i].buffer;
+      if (i > 0 && buffer == outputs[i].buffer) continue;
+      const bool is_overwritten = std::ranges::count(outputs, buffer, &Operand::buffer) > 0;
+      next.inputs.push_back(is_overwritten ? copy(results[i], node.output()) : results[i]);
+      i == 0 ? next.inputs.push_back(limit) : next.outputs.push_back(outputs[i]);
+    }
+    add_step(std::move(next));
   }
 
   void add_node(const ir::Node& node) {
+    if (const auto* branches = node.as<ir::If>()) return add_branches(node, *branches);
+    if (const auto* loop = node.as<ir::Loop>()) return add_loop(node, *loop);
     Step step{.primitive = node.primitive, .program = node.program, .origins = node.origins};
     for (int i = 0; i < std::ssize(node.inputs); ++i) step.inputs.push_back(step_input(node, i));
     for (const auto& output : node.outputs) {

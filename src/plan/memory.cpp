@@ -150,6 +150,32 @@ std::vector<Request> requests_of(const Plan& plan, const SymbolValues& symbols, 
 
 }  // namespace
 
+void find_lifetimes(Plan& plan) {
+  std::vector<bool> seen(plan.buffers.size());
+  const auto use = [&](const Operand& operand, int first, int last) {
+    Buffer& buffer = plan.buffers[operand.buffer];
+    buffer.first_step = seen[operand.buffer] ? std::min(buffer.first_step, first) : first;
+    buffer.last_step = last;
+    seen[operand.buffer] = true;
+  };
+  std::vector<int> open_loops;
+  for (int index = 0; index < std::ssize(plan.steps); ++index) {
+    const Step& step = plan.steps[index];
+    for (const Operand& input : step.inputs) use(input, index, index);
+    for (const Operand& output : step.outputs) use(output, index, index);
+    if (step.control == Control::kLoop) open_loops.push_back(index);
+    if (step.control != Control::kNextTrip) continue;
+    const int start = open_loops.back();
+    open_loops.pop_back();
+    for (const Operand& output : step.outputs) use(output, start, index);
+    for (const Step& inner : std::span(plan.steps).subspan(start + 1, index - start)) {
+      for (const Operand& input : inner.inputs) {
+        if (plan.buffers[input.buffer].first_step <= start) use(input, start, index);
+      }
+    }
+  }
+}
+
 ArenaLayout place_buffers(const Plan& plan, const SymbolValues& symbols, int64_t alignment) {
   std::vector<Request> requests = requests_of(plan, symbols, alignment);
   std::vector<int> by_start(requests.size());

@@ -8,6 +8,10 @@
 
 namespace ingot::plan {
 
+/// Sets each buffer's first and last step. What passes from one trip of a loop to the next, or into
+/// the loop from outside, lives through all of it.
+void find_lifetimes(Plan& plan);
+
 struct ArenaLayout {
   std::int64_t bytes = 0;
   /// By buffer; meaningful for scratch buffers only.

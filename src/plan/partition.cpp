@@ -11,7 +11,25 @@ namespace {
 
 bool needs_host(const ir::Node& node) {
   return !node.defines.empty() || node.is<ir::Require>() || node.is<ir::ReadSizes>() ||
-         node.is<ir::If>() || node.is<ir::Loop>() || node.is<ir::Opaque>();
+         node.is<ir::Opaque>();
+}
+
+/// Whether conditions have one element, and each result the shape that the node's output expects.
+bool has_settled_shapes(const ir::Node& node, const ir::Graph& region) {
+  const auto* loop = node.as<ir::Loop>();
+  const auto is_single = [](const ir::Value* value) { return element_count(value->shape) == 1; };
+  if (!is_single(node.inputs[0])) return false;
+  if (loop != nullptr && !(is_single(node.inputs[1]) && is_single(region.outputs[0]))) return false;
+  for (int i = 0; i < std::ssize(node.outputs); ++i) {
+    Shape shape = node.output(i)->shape;
+    if (loop != nullptr && i >= loop->carried_count) {
+      shape.erase(shape.begin());
+    } else if (loop != nullptr && node.inputs[2 + i]->shape != shape) {
+      return false;
+    }
+    if (region.outputs[loop != nullptr ? 1 + i : i]->shape != shape) return false;
+  }
+  return true;
 }
 
 void release_after_last_use(Partition& partition) {
@@ -78,13 +96,31 @@ class Partitioner {
     return entry->second;
   }
 
+  bool is_constant(const ir::Node& node) const {
+    return !node.outputs.empty() && weights_.is_constant(node.output());
+  }
+
+  bool suits_device(const ir::Node& node) {
+    if (needs_host(node)) return false;
+    if (is_view(node.primitive)) return can_copy(node.output()->dtype);
+    const std::vector<ir::Graph*> regions = regions_of(node);
+    if (regions.empty()) return backend_.supports(node);
+    const auto is_plain = [&](const auto& value) { return can_copy(value->dtype); };
+    const auto suits = [&](const ir::Graph* region) {
+      return region->input_symbols.empty() && has_settled_shapes(node, *region) &&
+             std::ranges::all_of(region->nodes, [&](const ir::Node& inner) {
+               return is_constant(inner) || suits_device(inner);
+             });
+    };
+    return backend_.runs_regions() && !node.outputs.empty() &&
+           std::ranges::all_of(node.inputs, is_plain) &&
+           std::ranges::all_of(node.outputs, is_plain) && std::ranges::all_of(regions, suits);
+  }
+
   void add_node(const ir::Node& node) {
-    if (!node.outputs.empty() && weights_.is_constant(node.output())) return;
-    const bool view = is_view(node.primitive);
-    if (needs_host(node) || !(view ? can_copy(node.output()->dtype) : backend_.supports(node))) {
-      return add_host_node(node, host_inputs(node));
-    }
-    if (view) {
+    if (is_constant(node)) return;
+    if (!suits_device(node)) return add_host_node(node, host_inputs(node));
+    if (is_view(node.primitive)) {
       roots_[node.output()] = root_of(node.inputs[0]);
     } else {
       for (const ir::Value* input : node.inputs) make_reachable(input);

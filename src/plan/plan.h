@@ -51,6 +51,15 @@ struct Weight {
   std::function<bool(const Sources&)> reads;
 };
 
+/// The boundaries of branches and loops within a block, which nest: kIf, the steps of one branch,
+/// kElse, those of the other, kEndIf; or kLoop, the body, kNextTrip.
+///
+/// Such a step's first output is two int64 of state, the first of which is the trip. Its other
+/// outputs are copies of its last inputs, which are dense; one that has an extra axis takes its
+/// copy at the trip's index. Before those inputs come the condition, for kIf, or the condition and
+/// the limit, for kLoop and kNextTrip.
+enum class Control : std::uint8_t { kNone, kIf, kElse, kEndIf, kLoop, kNextTrip };
+
 /// A node with its views resolved. An operand that the program loads has the output's shape, with
 /// strides of 0 where it repeats. So has an Attention's bias that of the scores, and a batched
 /// MatMul's operands have the output's leading axes. Outputs are dense and overlap no input.
@@ -60,6 +69,7 @@ struct Step {
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
   std::vector<ir::Origin> origins;
+  Control control = Control::kNone;
 };
 
 struct Plan {

@@ -56,6 +56,80 @@ void integer_product(Sketch& s) {
       s.b.matmul(s.input(s.dtype, {s.n, 70}, -128, 127), s.input(s.dtype, {70, 19}, -128, 127)));
 }
 
+/// Requantised. Few bits are in the sums, so float8 products are exact too.
+Draw byte_product(std::int64_t k, std::int64_t columns) {
+  return [=](Sketch& s) {
+    const bool is_whole = is_integer(s.dtype);
+    const Tensor weights = convert(test::random_tensor(DType::kInt8, {k, columns}, 7,
+                                                       is_whole ? -128 : -3, is_whole ? 127 : 3),
+                                   is_whole ? DType::kInt8 : s.dtype);
+    Value* x = s.input(is_whole ? s.dtype : DType::kInt8, {s.n, k}, 0,
+                       is_whole ? 255 - 128 * is_signed(s.dtype) : 3);
+    Value* y = s.b.cast(s.b.matmul(s.b.cast(x, s.dtype), s.b.constant(weights)), kF32);
+    s.output(s.b.cast(s.b.apply(Op::kMul, {y, s.b.scalar(kF32, 1.0 / 1024)}), s.dtype));
+  };
+}
+
+void tiny_types(Sketch& s) {
+  Value* x = s.b.apply(Op::kSinh, {s.b.cast(s.input(DType::kInt32, {s.n}, -6, 6), kF32)});
+  x = s.b.apply(Op::kMul, {s.b.cast(s.b.cast(x, kBf16), kF32), s.input(kF32, {s.n}, -1, 1)});
+  for (auto type = static_cast<int>(DType::kFloat8E4m3fn); type <= static_cast<int>(DType::kInt2);
+       ++type) {
+    Value* tiny =
+        s.b.cast(static_cast<DType>(type) == DType::kFloat8E8m0fnu ? s.b.apply(Op::kAbs, {x}) : x,
+                 static_cast<DType>(type));
+    s.output(tiny);
+    s.output(s.b.cast(tiny, kF32));
+  }
+}
+
+/// `draw` gives a region's outputs, from inputs like `arguments`.
+using DrawRegion = std::function<std::vector<Value*>(ir::Builder&, const std::vector<Value*>&)>;
+std::shared_ptr<ir::Graph> region(ir::Builder& outer, const std::vector<Value*>& arguments,
+                                  const DrawRegion& draw) {
+  auto graph = std::make_shared<ir::Graph>(outer.graph().symbols);
+  ir::Builder b(*graph);
+  std::vector<Value*> inputs;
+  inputs.reserve(arguments.size());
+  for (const Value* argument : arguments) inputs.push_back(graph->add_input(argument->type()));
+  graph->outputs = draw(b, inputs);
+  return graph;
+}
+
+/// Multiplies on even trips only, swaps its two carried values, and stacks one of them. A second
+/// loop then stops when its sum is large enough.
+void loops(Sketch& s) {
+  constexpr std::int64_t kTrips = 5;
+  const auto step = [](ir::Builder& b, const std::vector<Value*>& in) -> std::vector<Value*> {
+    const std::vector<Value*> captured = {in[3], in[4]};
+    const auto multiply = region(b, captured, [](ir::Builder& b, const auto& in) {
+      return std::vector{b.apply(Op::kTanh, {b.matmul(in[0], in[1])})};
+    });
+    const auto keep =
+        region(b, captured, [](ir::Builder&, const auto& in) { return std::vector{in[0]}; });
+    Value* odd =
+        b.cast(b.apply(Op::kAnd, {in[0], b.integer_scalar(DType::kInt64, 1)}), DType::kBool);
+    Value* next = b.add(ir::If{keep, multiply}, {odd, in[3], in[4]}, {in[3]->type()}).output();
+    return {in[1], next, in[2], in[3]};
+  };
+  std::vector<Value*> in = {s.b.integer_scalar(DType::kInt64, kTrips),
+                            s.b.integer_scalar(DType::kBool, 1), s.input({s.n, 48}),
+                            s.input({s.n, 48}), s.weight({48, 48}, 0.3)};
+  const ir::Type rows = in[2]->type();
+  const ir::Node& first =
+      s.b.add(ir::Loop{region(s.b, in, step), 2}, in, {rows, rows, {s.dtype, {kTrips, s.n, 48}}});
+  for (const auto& value : first.outputs) s.output(value.get());
+
+  const auto grow = [](ir::Builder& b, const std::vector<Value*>& in) {
+    Value* sum = b.apply(Op::kAdd, {in[2], in[0]});
+    return std::vector{b.apply(Op::kLess, {sum, in[3]}), sum};
+  };
+  Value* count = s.b.size_scalar(s.n);
+  in = {s.b.integer_scalar(DType::kInt64, 1 << 30), s.b.apply(Op::kLess, {in[0], count}), in[0],
+        count};
+  s.output(s.b.add(ir::Loop{region(s.b, in, grow), 1}, in, {count->type()}).output());
+}
+
 Shape image_shape(Sketch& s, const Sizes& spatial, std::int64_t channels) {
   Shape shape = {s.n};
   shape.insert(shape.end(), spatial.begin(), spatial.end());
@@ -86,6 +160,11 @@ ir::Window square(std::int64_t size, std::int64_t stride) {
 
 void fixed_conv(Sketch& s) {
   s.output(s.b.conv(s.input({2, 9, 7, 32}), filter(s, square(3, 1), 32, 64), {square(3, 1)}));
+}
+
+void byte_conv(Sketch& s) {
+  Value* weights = s.b.constant(test::random_tensor(DType::kInt8, {40, 3, 3, 48}, 7, -128, 127));
+  s.output(s.b.conv(s.input(s.dtype, {s.n, 9, 7, 48}, 0, 255), weights, {square(3, 2)}));
 }
 
 void transposed_conv(Sketch& s) {
@@ -249,6 +328,10 @@ const std::vector<Case>& cases() {
       {"fp64_product", DType::kFloat64, dense(9, 21, 5)},
       {"batched_products", kF32, batched_products, {2, 1, 5}},
       {"integer_product", DType::kInt8, integer_product, {37}},
+      {"int8_product", DType::kInt8, byte_product(1040, 72), {70, 1}},
+      {"uint8_product", DType::kUint8, byte_product(48, 200), {3, 700}},
+      {"float8_product", DType::kFloat8E4m3fn, byte_product(400, 40), {20}},
+      {"byte_conv", DType::kUint8, byte_conv, {2}},
       {"small_conv", kF16, conv({7, 7}, 136, 72, square(3, 1)), {1, 3}},
       {"large_conv", kF16, conv({41, 39}, 16, 128, square(3, 1)), {24, 1}},
       {"strided_pointwise_conv", kF16, conv({13, 14}, 64, 40, square(1, 2)), {2, 5}},
@@ -282,6 +365,9 @@ const std::vector<Case>& cases() {
       {"int64_functions", DType::kInt64, integer_functions, {40}},
       {"ordered_floats", kF32, ordered, {3, 1}},
       {"ordered_integers", DType::kInt64, ordered, {3}},
+      {"tiny_types", kF32, tiny_types, {3000}},
+      {"loops", kF32, loops, {3, 700, 0}},
+      {"narrow_loops", kF16, loops, {40}},
       {"movement", kF16, movement, {5000, 1, 0}},
   };
   return all;

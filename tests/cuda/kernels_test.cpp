@@ -10,7 +10,7 @@
 #include "cuda/lowering.h"
 #include "cuda/runtime/compiler.h"
 #include "cuda/runtime/parallel.h"
-#include "cuda/tuner.h"
+#include "cuda/tasks.h"
 #include "support/reference.h"
 
 namespace ingot::cuda {
@@ -20,7 +20,7 @@ namespace {
 class Survey : public Lowering {
  public:
   Survey(const Case& test, const Sketch& sketch, Target target)
-      : Lowering(test.precision), target_(std::move(target)) {
+      : Lowering(std::move(target), test.precision), sizes_(test.sizes) {
     const test::Compiled compiled(*this, sketch.graph, sketch.random_inputs(test.sizes[0]));
     for (const plan::LayerReport& layer : compiled.describe()) {
       EXPECT_FALSE(layer.on_reference) << layer.step.kind << " has no GPU tactic";
@@ -28,22 +28,27 @@ class Survey : public Lowering {
   }
 
   Device device() const override { return {Device::Kind::kCuda}; }
-  std::string description() const override { return target_.name; }
+  std::string description() const override { return target().name; }
   std::unique_ptr<plan::Queue> make_queue() override { return nullptr; }
 
   std::unique_ptr<plan::Block> compile(plan::Plan plan, const SymbolValues& usual,
                                        plan::TuningCache& /*tuning*/) override {
-    fold_norms(plan, usual, target_, precision());
-    for (const plan::Step& step : plan.steps) {
-      const Problem problem{plan, step, usual, target_, precision()};
-      std::vector<Tactic>& list = tactics[tuning_key(problem)];
+    fold_norms(plan, usual, target(), precision());
+    for (const Task& task : tasks_of(plan, usual, target(), precision())) {
+      const auto is_reached = [&](std::int64_t n) {
+        return !task.sizes.holds || task.sizes.holds({n});
+      };
+      std::vector<Tactic>& list = tactics[task.key];
       list.clear();
-      for (const Candidate& candidate : candidates_for(problem)) list.push_back(candidate.build());
+      for (const Candidate& candidate : task.candidates) list.push_back(candidate.build());
+      if (std::ranges::none_of(sizes_, is_reached)) list.resize(1);
+      if (task.problem.is_usual) usual_keys.insert(task.key);
     }
     return std::make_unique<Block>(std::move(plan));
   }
 
   std::map<std::string, std::vector<Tactic>> tactics;
+  std::set<std::string> usual_keys;
 
  private:
   struct Block : plan::Block {
@@ -55,7 +60,7 @@ class Survey : public Lowering {
     plan::Plan held;
   };
 
-  Target target_;
+  std::vector<std::int64_t> sizes_;
 };
 
 class Kernels : public testing::TestWithParam<Case> {
@@ -71,7 +76,8 @@ TEST_P(Kernels, Compile) {
        {Target{"A100", 80, 108, 163 << 10}, Target{"H100", 90, 132, 227 << 10}}) {
     std::set<std::string> distinct;
     const Survey survey(GetParam(), sketch, target);
-    for (const auto& [key, tactics] : survey.tactics) {
+    for (const std::string& key : survey.usual_keys) {
+      const std::vector<Tactic>& tactics = survey.tactics.at(key);
       const Tactic& tactic = target.is_hopper() ? tactics.front() : tactics.back();
       if (tactic.kernel) distinct.insert(tactic.kernel->source);
     }
@@ -87,7 +93,7 @@ TEST(FoldNorms, LeavesOnlyProductsOnHopper) {
   Sketch sketch(test.dtype);
   test.draw(sketch);
   const Survey survey(test, sketch, {"H100", 90, 132, 227 << 10});
-  EXPECT_EQ(survey.tactics.size(), 4);
+  EXPECT_EQ(survey.usual_keys.size(), 4);
   for (const auto& [key, tactics] : survey.tactics) EXPECT_EQ(tactics[0].id.name, "hopper_product");
 }
 

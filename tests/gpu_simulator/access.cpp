@@ -106,12 +106,14 @@ Handler bind_access(const Instruction& instruction) {
       return address % (1 << Block::kRankShift) | rank << Block::kRankShift;
     });
   }
-  if (name != "copy_slot") return nullptr;
+  if (name != "copy_slot" && name != "set_condition") return nullptr;
   return per_lane([&instruction](Warp& warp, int lane) {
     const auto slot = [&](int i) {
       return warp.reach(lane, warp[instruction.reg(i)][lane], 16, 16, false);
     };
-    std::memcpy(slot(0), slot(1), 16);
+    void* target = slot(0);
+    if (instruction.has("set_condition")) std::memcpy(&target, slot(0), sizeof target);
+    std::memcpy(target, slot(1), instruction.has("set_condition") ? 4 : 16);
   });
 }
 

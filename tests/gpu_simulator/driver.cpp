@@ -32,14 +32,20 @@ struct CUmod_st {
 struct CUgraphNode_st {
   std::size_t index = 0;
   bool overlaps = false;
+  std::array<CUgraph, 2> bodies{};
 };
 struct CUgraphExec_st {
   std::vector<std::function<void()>> work;
+
+  void run() const {
+    for (const auto& step : work) step();
+  }
 };
 struct CUgraph_st {
   CUgraphExec_st steps;
   std::deque<CUgraphNode_st> nodes;
   CUgraphNode last = nullptr;
+  std::deque<std::shared_ptr<u32>> conditions;
 };
 struct CUstream_st {
   CUgraph capture = nullptr;
@@ -65,11 +71,14 @@ CUgraph capture_of(CUstream stream) {
   return std::bit_cast<u64>(stream) > 2 ? stream->capture : nullptr;
 }
 
-void enqueue(CUstream stream, std::function<void()> work) {
-  CUgraph graph = capture_of(stream);
-  if (graph == nullptr) return work();
+void append(CUgraph graph, std::function<void()> work) {
   graph->last = &graph->nodes.emplace_back(CUgraphNode_st{graph->nodes.size()});
   graph->steps.work.push_back(std::move(work));
+}
+
+void enqueue(CUstream stream, std::function<void()> work) {
+  CUgraph graph = capture_of(stream);
+  graph != nullptr ? append(graph, std::move(work)) : work();
 }
 
 std::function<void()> unless_timing(std::function<void()> work) {
@@ -263,6 +272,32 @@ CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, 
   give<std::size_t>(count, stream->capture->last != nullptr ? 1 : 0);
   return give(status, CU_STREAM_CAPTURE_STATUS_ACTIVE);
 }
+CUresult cuStreamBeginCaptureToGraph(CUstream stream, CUgraph graph, const CUgraphNode*,
+                                     const CUgraphEdgeData*, std::size_t, CUstreamCaptureMode) {
+  return give(&stream->capture, graph);
+}
+CUresult cuStreamUpdateCaptureDependencies(CUstream, CUgraphNode*, const CUgraphEdgeData*,
+                                           std::size_t, unsigned) {
+  return CUDA_SUCCESS;
+}
+/// A handle is the address of its value.
+CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle* handle, CUgraph graph, CUcontext,
+                                        unsigned, unsigned) {
+  return give<CUgraphConditionalHandle>(
+      handle, std::bit_cast<u64>(graph->conditions.emplace_back(std::make_shared<u32>()).get()));
+}
+CUresult cuGraphAddNode(CUgraphNode* node, CUgraph graph, const CUgraphNode*,
+                        const CUgraphEdgeData*, std::size_t, CUgraphNodeParams* given) {
+  const auto bodies = std::make_shared<std::array<CUgraph_st, 2>>();
+  append(graph, [bodies, value = graph->conditions.back(),
+                 loops = given->conditional.type == CU_GRAPH_COND_TYPE_WHILE] {
+    while (loops && *value != 0) (*bodies)[0].steps.run();
+    if (!loops) (*bodies)[*value != 0 ? 0 : 1].steps.run();
+  });
+  graph->last->bodies = {&(*bodies)[0], &(*bodies)[1]};
+  given->conditional.phGraph_out = graph->last->bodies.data();
+  return give(node, graph->last);
+}
 CUresult cuGraphDestroy(CUgraph graph) {
   return guarded([&] { delete graph; });
 }
@@ -273,9 +308,7 @@ CUresult cuGraphExecDestroy(CUgraphExec executable) {
   return guarded([&] { delete executable; });
 }
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream) {
-  return guarded([&] {
-    for (const auto& work : executable->work) work();
-  });
+  return guarded([&] { executable->run(); });
 }
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
                                         const CUDA_KERNEL_NODE_PARAMS* given) {

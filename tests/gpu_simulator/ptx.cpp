@@ -280,6 +280,8 @@ class Parser {
     const std::string name = take();
     accept(",");
     const std::vector<int> arguments = list();
+    if (name == "cudaGraphSetConditional")
+      return emit("set_condition", {{{arguments[0]}}, {{arguments[1]}}});
     const Function& callee = functions_.at(name);
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       emit("copy_slot", {{{callee.parameters[i]}}, {{arguments[i]}}});

@@ -13,19 +13,6 @@ int graph_count() {
   return count ? std::atoi(count) : 400;
 }
 
-/// A sum may cancel to almost nothing, so small results are judged against 1.
-double largest_error(const Tensor& actual, const Tensor& expected) {
-  const std::vector<double> a = to_doubles(actual);
-  const std::vector<double> e = to_doubles(expected);
-  double largest = 0;
-  for (std::size_t i = 0; i < e.size(); ++i) {
-    const double error = std::abs(a[i] - e[i]) / std::max(1.0, std::abs(e[i]));
-    if (std::isnan(error)) return error;
-    largest = std::max(largest, error);
-  }
-  return largest;
-}
-
 void check_random_graphs(const passes::Options& options, double tolerance) {
   for (int seed = 0; seed < graph_count(); ++seed) {
     const RandomGraph random(seed, 4 + seed % 16);

@@ -119,4 +119,17 @@ std::string error_of(Action action) {
   return "no error";
 }
 
+/// A sum may cancel to almost nothing, so small results are judged against 1.
+inline double largest_error(const Tensor& actual, const Tensor& expected) {
+  const std::vector<double> a = to_doubles(actual);
+  const std::vector<double> e = to_doubles(expected);
+  double largest = 0;
+  for (std::size_t i = 0; i < e.size(); ++i) {
+    const double error = std::abs(a[i] - e[i]) / std::max(1.0, std::abs(e[i]));
+    if (std::isnan(error)) return error;
+    largest = std::max(largest, error);
+  }
+  return largest;
+}
+
 }  // namespace ingot::test

@@ -118,6 +118,8 @@ DType sum_type(DType dtype) {
   return is_integer(dtype) && size_of(dtype) == 1 ? DType::kInt32 : ir::held_type(dtype);
 }
 
+bool is_library_float(DType dtype) { return dtype == DType::kFloat32 || is_16_bit_float(dtype); }
+
 bool is_16_bit_float(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBfloat16; }
 
 }  // namespace ingot::cuda

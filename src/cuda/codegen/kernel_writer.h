@@ -55,5 +55,7 @@ int vector_width(const plan::Layout& layout, int limit);
 /// The type in which sums of `dtype` run.
 DType sum_type(DType dtype);
 bool is_16_bit_float(DType dtype);
+/// Whether cuBLASLt and cuDNN are asked to multiply it.
+bool is_library_float(DType dtype);
 
 }  // namespace ingot::cuda

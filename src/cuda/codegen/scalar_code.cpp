@@ -11,12 +11,29 @@ namespace {
 using ir::Op;
 
 const std::map<DType, const char*>& type_names() {
-  static const std::map<DType, const char*> names = {
-      {DType::kBool, "bool"},     {DType::kInt8, "i8"},       {DType::kInt16, "i16"},
-      {DType::kInt32, "i32"},     {DType::kInt64, "i64"},     {DType::kUint8, "u8"},
-      {DType::kUint16, "u16"},    {DType::kUint32, "u32"},    {DType::kUint64, "u64"},
-      {DType::kFloat16, "f16"},   {DType::kBfloat16, "bf16"}, {DType::kFloat32, "float"},
-      {DType::kFloat64, "double"}};
+  static const std::map<DType, const char*> names = {{DType::kBool, "bool"},
+                                                     {DType::kInt8, "i8"},
+                                                     {DType::kInt16, "i16"},
+                                                     {DType::kInt32, "i32"},
+                                                     {DType::kInt64, "i64"},
+                                                     {DType::kUint8, "u8"},
+                                                     {DType::kUint16, "u16"},
+                                                     {DType::kUint32, "u32"},
+                                                     {DType::kUint64, "u64"},
+                                                     {DType::kFloat16, "f16"},
+                                                     {DType::kBfloat16, "bf16"},
+                                                     {DType::kFloat32, "float"},
+                                                     {DType::kFloat64, "double"},
+                                                     {DType::kFloat8E4m3fn, "e4m3fn"},
+                                                     {DType::kFloat8E4m3fnuz, "e4m3fnuz"},
+                                                     {DType::kFloat8E5m2, "e5m2"},
+                                                     {DType::kFloat8E5m2fnuz, "e5m2fnuz"},
+                                                     {DType::kFloat8E8m0fnu, "e8m0fnu"},
+                                                     {DType::kFloat4E2m1fn, "e2m1fn"},
+                                                     {DType::kInt4, "i4"},
+                                                     {DType::kUint4, "u4"},
+                                                     {DType::kInt2, "i2"},
+                                                     {DType::kUint2, "u2"}};
   return names;
 }
 
@@ -30,6 +47,11 @@ std::string function_name(Op op) {
 }  // namespace
 
 bool is_device_type(DType type) { return type_names().contains(type); }
+
+bool is_tiny_type(DType type) {
+  return size_of(type) == 1 && type != DType::kBool && type != DType::kInt8 &&
+         type != DType::kUint8;
+}
 
 std::string type_code(DType type) { return type_names().at(type); }
 

@@ -8,6 +8,8 @@
 namespace ingot::cuda {
 
 bool is_device_type(DType type);
+/// One of `kernels/tiny_types.cuh`, which can only be moved and converted.
+bool is_tiny_type(DType type);
 /// As `kernels/common.cuh` names it.
 std::string type_code(DType type);
 /// Exact, infinities and NaN included.

@@ -21,6 +21,11 @@ struct bf16 {
   u16 bits;
 };
 
+INLINE float infinity() { return __int_as_float(0x7f800000); }
+INLINE float not_a_number() { return __int_as_float(0x7fc00000); }
+
+#include "tiny_types.cuh"
+
 struct alignas(64) TensorMap {
   u64 opaque[16];
 };
@@ -36,20 +41,22 @@ constexpr bool kReal = kSame<T, float> || kSame<T, double>;
 template <class T>
 constexpr bool kSigned = T(-1) < T(0);
 template <class T>
-constexpr T kLowest = kSigned<T> ? T(1ULL << (8 * sizeof(T) - 1)) : T(0);
+constexpr T kLowest = kSigned<T> ? T(1ULL << (kBitsOf<T> - 1)) : T(0);
 template <class T>
 constexpr T kHighest = T(~kLowest<T>);
 
 constexpr u32 kWholeWarp = 0xffffffff;
 constexpr float kLog2E = 1.4426950408889634f;
 
-INLINE float infinity() { return __int_as_float(0x7f800000); }
-
 /// ONNX's Cast: floats truncate to integers and saturate, and NaN gives zero.
 template <class To, class From>
 INLINE To to(From x) {
   if constexpr (kSame<To, From>) {
     return x;
+  } else if constexpr (IsTinyFloat<From>) {
+    return to<To>(x.wide());
+  } else if constexpr (IsTinyFloat<To>) {
+    return To::from(to<float>(x));
   } else if constexpr (kSame<From, f16>) {
     float wide;
     asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
@@ -64,8 +71,16 @@ INLINE To to(From x) {
     bf16 narrow;
     asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(float(x)));
     return narrow;
+  } else if constexpr (kSame<From, float> && (kSame<To, i8> || kSame<To, u8>)) {
+    int whole;
+    if constexpr (kSigned<To>) {
+      asm("cvt.rzi.s8.f32 %0, %1;" : "=r"(whole) : "f"(x));
+    } else {
+      asm("cvt.rzi.u8.f32 %0, %1;" : "=r"(whole) : "f"(x));
+    }
+    return To(whole);
   } else if constexpr (kReal<From> && !kReal<To> && !kSame<To, bool>) {
-    if (x != x) return 0;
+    if (x != x) return To(0);
     return x <= From(kLowest<To>) ? kLowest<To> : x >= From(kHighest<To>) ? kHighest<To> : To(x);
   } else {
     return To(x);
@@ -125,6 +140,11 @@ INLINE void store(T* address, const From (&values)[N]) {
   Vec<T, N> vector;
   vector.assign(values);
   *reinterpret_cast<Vec<T, N>*>(address) = vector;
+}
+
+template <int N, class T>
+INLINE void copy_vector(T* target, const T* source) {
+  *reinterpret_cast<Vec<T, N>*>(target) = load<N>(source);
 }
 
 /// The sum of N floats, which each four neighbouring lanes of a converged warp share.

@@ -158,6 +158,9 @@ INLINE u64 matrix_descriptor(u32 address) {
   return (address & 0x3ffff) >> 4 | 1ULL << 16 | 64ULL << 32 | 1ULL << 62;
 }
 
+INLINE u32 bits_of(float x) { return __float_as_uint(x); }
+INLINE u32 bits_of(int x) { return x; }
+
 template <int kPending>
 INLINE void await_products() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
@@ -200,7 +203,7 @@ class Consumer {
   INLINE int first_row() const { return kTakeTurns ? 0 : group_ * 64 * kRowBlocks; }
   INLINE int row(int i) const { return row_ + i / 2 * 64 + i % 2 * 8; }
   INLINE int column(int band) const { return column_ + 32 * band; }
-  INLINE float& sum(int band, int i, int j) {
+  INLINE Sum& sum(int band, int i, int j) {
     return sums_[i / 2][band * 16 + j / 2 * 4 + i % 2 * 2 + j % 2];
   }
   INLINE int piece(int band, int i) const { return (band * kRows + i) * 4 * kGroups + warp_; }
@@ -238,7 +241,7 @@ class Consumer {
   INLINE void pin_sums() {
 #pragma unroll
     for (int i = 0; i < kRowBlocks * kTileN / 2; ++i) {
-      asm volatile("" : "+f"(sums_[i / (kTileN / 2)][i % (kTileN / 2)])::"memory");
+      asm volatile("" : SUM(sums_[i / (kTileN / 2)][i % (kTileN / 2)])::"memory");
     }
   }
 
@@ -286,22 +289,22 @@ class Consumer {
 #pragma unroll
       for (int j = 0; j < 8; j += 4) {
         send(owner, address + j * 128, shared_.inbox_full(),
-             {__float_as_uint(sum(band, i, j)), __float_as_uint(sum(band, i, j + 1)),
-              __float_as_uint(sum(band, i, j + 2)), __float_as_uint(sum(band, i, j + 3))});
+             {bits_of(sum(band, i, j)), bits_of(sum(band, i, j + 1)), bits_of(sum(band, i, j + 2)),
+              bits_of(sum(band, i, j + 3))});
       }
     }
     barrier_wait(shared_.inbox_full(), 0);
   }
 
-  INLINE void add_partial_sums(int piece, float (&result)[8]) const {
+  INLINE void add_partial_sums(int piece, Sum (&result)[8]) const {
 #pragma unroll
     for (int distance = 1; distance < kSplit; ++distance) {
 #pragma unroll
       for (int j = 0; j < 8; j += 4) {
-        const float4 part = *static_cast<const float4*>(
-            __cvta_shared_to_generic(inbox_address(piece, distance) + j * 128));
-        result[j] += part.x, result[j + 1] += part.y;
-        result[j + 2] += part.z, result[j + 3] += part.w;
+        const auto part = load<4>(static_cast<const Sum*>(
+            __cvta_shared_to_generic(inbox_address(piece, distance) + j * 128)));
+        result[j] += part[0], result[j + 1] += part[1];
+        result[j + 2] += part[2], result[j + 3] += part[3];
       }
     }
   }
@@ -326,7 +329,7 @@ class Consumer {
       for (int i = 0; i < kRows; ++i) {
         const bool in_columns = Args::columns % kTileN == 0 || column(band) < Args::columns;
         if (!owns(band, i) || (!kEvenRows && row(i) >= a_.rows) || !in_columns) continue;
-        float result[8];
+        Sum result[8];
 #pragma unroll
         for (int j = 0; j < 8; ++j) result[j] = sum(band, i, j);
         add_partial_sums(piece(band, i), result);
@@ -347,7 +350,7 @@ class Consumer {
   const int warp_, group_;
   Ring ring_;
   int row_, column_;
-  float sums_[kRowBlocks][kTileN / 2];
+  Sum sums_[kRowBlocks][kTileN / 2];
   Operands operands_[kBandsAhead][kRows];
   RowSums row_sums_[kRows];
 };

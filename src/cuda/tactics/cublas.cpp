@@ -157,10 +157,13 @@ void add_cublas(const Problem& problem, Candidates& candidates) {
   const DType dtype = problem.input(0).dtype;
   const std::optional<Matrix> x = matrix_of(problem.input(0), product->part_axes);
   const std::optional<Matrix> w = matrix_of(problem.input(1), product->part_axes);
-  if (!x || !w || sum_type(dtype) != DType::kFloat32 || problem.input(1).dtype != dtype) return;
+  if (!x || !w || !is_library_float(dtype) || problem.input(1).dtype != dtype) return;
+
+  // The classes of sizes share one packed copy of the weights, which the library cannot read.
+  if (!product->m.is_constant() && suits_hopper_product(problem)) return;
 
   const bool tf32 = dtype == DType::kFloat32 && problem.precision == Precision::kTf32;
-  for (int suggestion = 0; suggestion < kSuggestions; ++suggestion) {
+  for (int suggestion = 0; suggestion < (problem.is_usual ? kSuggestions : 1); ++suggestion) {
     const auto make = [=, &problem] {
       Tactic tactic;
       const plan::Operand y = finish_after_library(problem, kScratchBytes, tactic);

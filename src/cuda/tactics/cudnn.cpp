@@ -102,8 +102,8 @@ void add_cudnn(const Problem& problem, Candidates& candidates) {
   const plan::Operand& x = problem.input(0);
   const plan::Operand& w = problem.input(1);
   const ir::Window& window = conv->window;
-  if (sum_type(x.dtype) != DType::kFloat32 || w.dtype != x.dtype || x.layout.offset != 0 ||
-      w.layout.offset != 0 ||
+  if (!problem.is_usual || !is_library_float(x.dtype) || w.dtype != x.dtype ||
+      x.layout.offset != 0 || w.layout.offset != 0 ||
       evaluate(window.pad_before, problem.usual) != evaluate(window.pad_after, problem.usual)) {
     return;
   }

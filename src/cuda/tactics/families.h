@@ -6,6 +6,7 @@
 namespace ingot::cuda {
 
 void add_map(const Problem& problem, Candidates& candidates);
+void add_control(const Problem& problem, Candidates& candidates);
 void add_reduce(const Problem& problem, Candidates& candidates);
 void add_ordered(const Problem& problem, Candidates& candidates);
 void add_rows(const Problem& problem, Candidates& candidates);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <map>
 
 #include "base/fail.h"
 #include "cuda/codegen/epilogue.h"
@@ -12,6 +13,14 @@
 
 namespace ingot::cuda {
 namespace {
+
+/// As the instruction names them.
+const std::map<DType, std::string>& tensor_core_types() {
+  static const std::map<DType, std::string> types = {
+      {DType::kFloat32, "tf32"},      {DType::kFloat16, "f16"}, {DType::kBfloat16, "bf16"},
+      {DType::kFloat8E4m3fn, "e4m3"}, {DType::kInt8, "s8"},     {DType::kUint8, "u8"}};
+  return types;
+}
 
 /// The left operand as the copy engine reads it: rows of `channels`, once for each tap.
 struct Form {
@@ -27,6 +36,11 @@ struct Form {
     return round_up(channels * element_bytes(), kSliceBytes) / kSliceBytes;
   }
   std::int64_t slices() const { return taps * slices_per_tap(); }
+  std::int64_t packed_columns() const { return round_up(product.n.value(), 32); }
+  /// A tile may reach past the last column, into weights whose products it then discards.
+  std::int64_t packed_bytes() const {
+    return (slices() * packed_columns() + kWidestTile - 32) * kSliceBytes;
+  }
 };
 
 /// The corners of the box that the windows' first taps fill, relative to the image's, x first.
@@ -51,11 +65,14 @@ std::optional<Form> form_of(const Problem& problem) {
   const plan::Operand& x = problem.input(0);
   const plan::Operand& w = problem.input(1);
   const int last = static_cast<int>(x.layout.shape.size()) - 1;
-  const bool has_tensor_cores = is_16_bit_float(x.dtype) || (x.dtype == DType::kFloat32 &&
-                                                             problem.precision == Precision::kTf32);
+  const bool has_tensor_cores =
+      tensor_core_types().contains(x.dtype) &&
+      (x.dtype != DType::kFloat32 || problem.precision == Precision::kTf32);
+  const DType weight_type = x.dtype == DType::kUint8 ? DType::kInt8 : x.dtype;
   const int chunk = 16 / static_cast<int>(size_of(x.dtype));
-  if (!has_tensor_cores || w.dtype != x.dtype || product->parts != 1 || !problem.whole_weight(w) ||
-      vector_width(x.layout, chunk) != chunk || !product->n.is_constant()) {
+  if (!has_tensor_cores || w.dtype != weight_type || product->parts != 1 ||
+      !problem.whole_weight(w) || vector_width(x.layout, chunk) != chunk ||
+      !product->n.is_constant()) {
     return std::nullopt;
   }
   Form form{*product, x.dtype};
@@ -86,12 +103,13 @@ void round_to_tf32(const Tensor& packed) {
 }
 
 /// In the order that the kernel's header describes.
-Tensor pack_weights(const Form& form, std::int64_t packed_columns, Tensor weight) {
+Tensor pack_weights(const Form& form, Tensor weight) {
+  const std::int64_t packed_columns = form.packed_columns();
   const std::int64_t n = form.product.n.value();
   if (!form.product.is_convolution) {
     weight = transposed(weight.reshaped({form.channels, n}), std::array{1, 0});
   }
-  Tensor packed(form.dtype, {form.slices(), packed_columns, kSliceBytes / form.element_bytes()});
+  Tensor packed(weight.dtype(), {form.packed_bytes() / form.element_bytes()});
   const std::int64_t chunks = form.channels * form.element_bytes() / 16;
   const std::int64_t slices_per_tap = form.slices_per_tap();
   const std::byte* source = bytes_of(weight);
@@ -113,8 +131,8 @@ Tensor pack_weights(const Form& form, std::int64_t packed_columns, Tensor weight
 }
 
 CUtensorMapDataType map_type(DType dtype) {
-  return dtype == DType::kFloat32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
-                                  : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  if (dtype == DType::kFloat32) return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+  return size_of(dtype) == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT8;
 }
 
 CUtensorMap encode_rows(const Form& form, const plan::Operand& x, int box_rows,
@@ -161,23 +179,25 @@ CUtensorMap encode_windows(const Form& form, const plan::Operand& x, const Geome
 /// The instruction names each of its accumulators, so it is written out for each width.
 std::string wgmma_code(DType dtype, int tile_n) {
   const int count = tile_n / 2;
+  const bool is_whole = is_integer(dtype);
   std::string registers;
   std::string operands;
   for (int i = 0; i < count; ++i) {
     registers += fmt::format("{}%{}", i > 0 ? ", " : "", i);
-    operands += fmt::format("{}\"+f\"(d[{}])", i > 0 ? ", " : "", i);
+    operands += fmt::format("{}SUM(d[{}])", i > 0 ? ", " : "", i);
   }
-  const bool tf32 = dtype == DType::kFloat32;
+  const std::string& type = tensor_core_types().at(dtype);
+  const std::string name = fmt::format("m64n{}k{}.{}.{}.{}", tile_n, 32 / size_of(dtype),
+                                       is_whole ? "s32" : "f32", type, is_whole ? "s8" : type);
+  const char* signs_and_orders = is_whole ? "" : size_of(dtype) == 2 ? ", 1, 1, 0, 0" : ", 1, 1";
   return fmt::format(
-      "INLINE void wgmma(float (&d)[{0}], u64 left, u64 right, int accumulate) {{\n"
-      "  asm volatile(\"{{ .reg .pred p; setp.ne.b32 p, %{1}, 0; "
-      "wgmma.mma_async.sync.aligned.m64n{2}k{3}.f32.{4}.{4} {{{5}}}, %{0}, %{6}, p, 1, 1{7}; }}\"\n"
-      "    : {8} : \"l\"(left), \"l\"(right), \"r\"(accumulate));\n}}",
-      count, count + 2, tile_n, tf32 ? 8 : 16,
-      tf32                       ? "tf32"
-      : dtype == DType::kFloat16 ? "f16"
-                                 : "bf16",
-      registers, count + 1, tf32 ? "" : ", 0, 0", operands);
+      "#define SUM \"+{0}\"\n"
+      "INLINE void wgmma(Sum (&d)[{1}], u64 left, u64 right, int accumulate) {{\n"
+      "  asm volatile(\"{{ .reg .pred p; setp.ne.b32 p, %{3}, 0; "
+      "wgmma.mma_async.sync.aligned.{4} {{{5}}}, %{1}, %{2}, p{6}; }}\"\n"
+      "    : {7} : \"l\"(left), \"l\"(right), \"r\"(accumulate));\n}}",
+      is_whole ? 'r' : 'f', count, count + 1, count + 2, name, registers, signs_and_orders,
+      operands);
 }
 
 /// How many bands of the epilogue's operands fit in the registers that the sums leave.
@@ -219,8 +239,8 @@ void write_tiling(KernelWriter& writer, const Tiling& tiling) {
 
 Tactic hopper_tactic(const Problem& problem, const Form& form, const Tiling& tiling) {
   const Dim& m = form.product.m;
-  const std::int64_t packed_columns = round_up(form.product.n.value(), tiling.tile_n);
-  const Dim tiles = ceil_div(m, tiling.tile_m() * tiling.pair) * (packed_columns / tiling.tile_n);
+  const Dim tiles =
+      ceil_div(m, tiling.tile_m() * tiling.pair) * ceil_div(form.product.n, tiling.tile_n);
   const Dim clusters =
       tiling.persistent
           ? min(tiles, problem.target.multiprocessors * tiling.blocks_per_sm / tiling.pair)
@@ -231,10 +251,11 @@ Tactic hopper_tactic(const Problem& problem, const Form& form, const Tiling& til
 
   KernelWriter writer(problem, "hopper_product");
   writer.declare(fmt::format("#define CONVOLUTION {:d}", !form.row_stride));
+  writer.type("Sum", sum_type(form.dtype));
   writer.declare(wgmma_code(form.dtype, tiling.tile_n));
   write_tiling(writer, tiling);
   writer.constant("kSlices", form.slices());
-  writer.constant("kPackedColumns", packed_columns);
+  writer.constant("kPackedColumns", form.packed_columns());
   writer.constant("kEvenRows",
                   m.known_factor() % (std::int64_t{tiling.tile_m()} * tiling.pair) == 0);
   writer.constant("kLoadedRows", box_rows);
@@ -256,9 +277,8 @@ Tactic hopper_tactic(const Problem& problem, const Form& form, const Tiling& til
 
   Tactic tactic = writer.finish(clusters * (tiling.split * tiling.pair), tiling.threads(),
                                 tiling.shared_bytes());
-  tactic.packing = {
-      *problem.whole_weight(problem.input(1)), form.slices() * packed_columns * kSliceBytes,
-      [=](const Tensor& weight) { return pack_weights(form, packed_columns, weight); }};
+  tactic.packing = {*problem.whole_weight(problem.input(1)), form.packed_bytes(),
+                    [=](const Tensor& weight) { return pack_weights(form, weight); }};
   return tactic;
 }
 
@@ -271,7 +291,7 @@ void add_hopper_product(const Problem& problem, Candidates& candidates) {
   if (!form) return;
   for (const Tiling& tiling :
        promising_tilings(problem.usually(form->product.m), form->product.n.value(), form->slices(),
-                         problem.target)) {
+                         problem.target, problem.is_usual)) {
     candidates.push_back({{"hopper_product", tiling.settings()},
                           [=, &problem] { return hopper_tactic(problem, *form, tiling); }});
   }

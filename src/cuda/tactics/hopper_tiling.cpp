@@ -66,6 +66,24 @@ std::vector<Tiling> small_tilings(const Sizes& sizes) {
   return tilings;
 }
 
+/// Roughly, in cycles: the busiest multiprocessor multiplies, loads or finishes, whichever is
+/// slowest.
+double duration(const Tiling& tiling, const Sizes& sizes) {
+  const auto slices = static_cast<double>(sizes.slices);
+  const double area = tiling.tile_m() * tiling.tile_n;
+  const double products =
+      slices * tiling.tile_m() * std::max(2 * tiling.tile_n, 64 + tiling.tile_n) / 128;
+  const double loading =
+      slices * (tiling.tile_m() + 1.0 * tiling.tile_n / tiling.pair) * kSliceBytes / 45;
+  const double streaming = std::max(products, loading);
+  const double finishing = area / 12;
+  const bool overlaps = tiling.take_turns || tiling.blocks_per_sm > 1;
+  const auto waves =
+      static_cast<double>(divide_up(sizes.blocks(tiling), sizes.target.multiprocessors));
+  return streaming + finishing +
+         (waves - 1) * (overlaps ? std::max(streaming, finishing) : streaming + finishing);
+}
+
 /// For problems of many tiles a block.
 std::vector<Tiling> large_tilings(const Sizes& sizes) {
   const std::vector<Tiling> shapes = {
@@ -97,6 +115,8 @@ std::vector<Tiling> large_tilings(const Sizes& sizes) {
     if (fit_stages(tiling, tiling.blocks_per_sm, kMostStages, sizes.target))
       tilings.push_back(tiling);
   }
+  std::ranges::stable_sort(tilings, {},
+                           [&](const Tiling& tiling) { return duration(tiling, sizes); });
   return tilings;
 }
 
@@ -119,13 +139,14 @@ std::vector<std::int64_t> Tiling::settings() const {
 }
 
 std::vector<Tiling> promising_tilings(std::int64_t m, std::int64_t n, std::int64_t slices,
-                                      const Target& target) {
-  const std::size_t kept = std::getenv("INGOT_TUNE_ALL") != nullptr ? 14 : 6;
+                                      const Target& target, bool thorough) {
+  const std::size_t kept = std::getenv("INGOT_TUNE_ALL") != nullptr ? 14 : thorough ? 6 : 2;
   const Sizes sizes{std::max<std::int64_t>(m, 1), n, slices, target};
   std::vector<Tiling> tilings = small_tilings(sizes);
   tilings.resize(std::min(tilings.size(), kept));
   if (m * round_up(n, 32) >= std::int64_t{64} * 64 * target.multiprocessors) {
-    const std::vector<Tiling> large = large_tilings(sizes);
+    std::vector<Tiling> large = large_tilings(sizes);
+    if (!thorough) large.resize(std::min(large.size(), tilings.empty() ? kept + 1 : kept));
     tilings.insert(tilings.end(), large.begin(), large.end());
   }
   if (tilings.empty()) tilings.push_back({.stages = 4});

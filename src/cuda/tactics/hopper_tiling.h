@@ -10,6 +10,7 @@ namespace ingot::cuda {
 
 /// The bytes of K that one stage holds for each row and column.
 constexpr int kSliceBytes = 128;
+constexpr int kWidestTile = 256;
 
 /// The kernel explains each field.
 struct Tiling {
@@ -32,6 +33,6 @@ struct Tiling {
 
 /// The likeliest few for [m, K] by [K, n], where K is so many slices.
 std::vector<Tiling> promising_tilings(std::int64_t m, std::int64_t n, std::int64_t slices,
-                                      const Target& target);
+                                      const Target& target, bool thorough);
 
 }  // namespace ingot::cuda
