@@ -119,17 +119,14 @@ class Queue : public plan::Queue {
 
   void run(const plan::Block& block, const SymbolValues& symbols, std::span<const Tensor> inputs,
            std::span<const Tensor> outputs) override {
-    const GpuScope scope(gpu_);
-    std::vector<Tensor> foreign;
-    for (const auto tensors : {inputs, outputs}) {
-      for (const Tensor& tensor : tensors) {
-        Pool::share(tensor, stream_);
-        if (!pool_->owns(tensor)) foreign.push_back(tensor);
-      }
-    }
-    executor_->run(static_cast<const Block&>(block), symbols, inputs, outputs, stream_);
-    pool_->record(stream_);
-    if (!foreign.empty()) keep_until_done(std::move(foreign));
+    enqueue({inputs, outputs}, [&] {
+      executor_->run(static_cast<const Block&>(block), symbols, inputs, outputs, stream_);
+    });
+  }
+
+  void launch(std::span<const Tensor> tensors,
+              const std::function<void(std::uintptr_t)>& work) override {
+    enqueue({tensors}, [&] { work(address_of(stream_)); });
   }
 
   std::vector<plan::StepReport> profile(const plan::Block& block, const SymbolValues& symbols,
@@ -153,6 +150,21 @@ class Queue : public plan::Queue {
     Owned<CUevent> done;
     std::vector<Tensor> tensors;
   };
+
+  template <class Work>
+  void enqueue(std::initializer_list<std::span<const Tensor>> touched, Work work) {
+    const GpuScope scope(gpu_);
+    std::vector<Tensor> foreign;
+    for (const auto tensors : touched) {
+      for (const Tensor& tensor : tensors) {
+        Pool::share(tensor, stream_);
+        if (!pool_->owns(tensor)) foreign.push_back(tensor);
+      }
+    }
+    work();
+    pool_->record(stream_);
+    if (!foreign.empty()) keep_until_done(std::move(foreign));
+  }
 
   /// Runs share the arena, so each waits for the one before, whatever its stream.
   void switch_to(CUstream stream) {

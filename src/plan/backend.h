@@ -71,6 +71,11 @@ class Queue {
   /// May return before the work is done; keeps its tensors alive until then.
   virtual void run(const Block& block, const SymbolValues& symbols, std::span<const Tensor> inputs,
                    std::span<const Tensor> outputs) = 0;
+  /// Has a plugin enqueue work on these tensors, and keeps them alive until it is done.
+  virtual void launch(std::span<const Tensor> /*tensors*/,
+                      const std::function<void(std::uintptr_t stream)>& work) {
+    work(0);
+  }
   /// Like `run`, but waits, and times each step.
   virtual std::vector<StepReport> profile(const Block& block, const SymbolValues& symbols,
                                           std::span<const Tensor> inputs,
