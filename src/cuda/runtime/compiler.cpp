@@ -12,6 +12,7 @@
 
 #include "base/fail.h"
 #include "base/file.h"
+#include "cuda/runtime/libraries.h"
 #include "cuda/runtime/library.h"
 
 #define NVRTC_TRY(name, ...) INGOT_IMPORT(nvrtc(), name)(__VA_ARGS__)
@@ -32,11 +33,6 @@ const std::vector<KernelFile>& kernel_files() {
 #include "kernel_files.inc"
   };
   return files;
-}
-
-const Library& nvrtc() {
-  static const Library library("libnvrtc.so.13", "cu13");
-  return library;
 }
 
 void check(nvrtcResult result, const char* call) {
@@ -60,7 +56,8 @@ std::vector<std::byte> run_nvrtc(const std::string& source, int architecture) {
   const std::string target =
       fmt::format("-arch=sm_{}{}", architecture, architecture == 90 ? "a" : "");
   // The results are cached here, so the driver need not keep them too.
-  const std::array options = {target.c_str(), "-std=c++20", "-default-device", "-w", "-minimal", "-no-cache"};
+  const std::array options = {target.c_str(), "-std=c++20", "-default-device",
+                              "-w",           "-minimal",   "-no-cache"};
   std::size_t size = 0;
   if (NVRTC_TRY(nvrtcCompileProgram, program, options.size(), options.data()) != NVRTC_SUCCESS) {
     NVRTC(nvrtcGetProgramLogSize, program, &size);

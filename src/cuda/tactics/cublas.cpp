@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "cuda/codegen/kernel_writer.h"
+#include "cuda/runtime/libraries.h"
 #include "cuda/tactics/families.h"
 #include "cuda/tactics/product.h"
 
@@ -17,11 +18,6 @@ namespace {
 constexpr std::size_t kScratchBytes = 16 << 20;
 /// How many of the library's own suggestions are timed.
 constexpr int kSuggestions = 3;
-
-const Library& cublas() {
-  static const Library library("libcublasLt.so.13", "cu13");
-  return library;
-}
 
 void check_cublas(cublasStatus_t status, const char* call) {
   if (status == CUBLAS_STATUS_SUCCESS) return;

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "cuda/codegen/window.h"
+#include "cuda/runtime/libraries.h"
 #include "cuda/tactics/families.h"
 
 // The descriptor interface is marked deprecated, but every cuDNN 9 has it.
@@ -23,11 +24,6 @@ namespace ingot::cuda {
 namespace {
 
 constexpr std::size_t kScratchBytes = 32 << 20;
-
-const Library& cudnn() {
-  static const Library library("libcudnn.so.9", "cudnn");
-  return library;
-}
 
 void check_cudnn(cudnnStatus_t status, const char* call) {
   if (status == CUDNN_STATUS_SUCCESS) return;
