@@ -29,6 +29,7 @@ passes::Options Lowering::pass_options() const {
           .compiles_maps = true,
           .fold_narrow_convs = precision_ != Precision::kFp32,
           .integer_products = true,
+          .keeps_quantized_weights = true,
           .float8_products = target_.is_hopper()};
 }
 
@@ -44,7 +45,7 @@ bool Lowering::supports(const ir::Node& node) const {
   const bool real = is_float(x.dtype);
   const bool fits_float = real && x.dtype != DType::kFloat64;
   const bool spatial = x.rank() >= 3 && x.rank() <= 5;
-  if (node.is<ir::MatMul>()) return x.dtype != DType::kBool;
+  if (node.is<ir::MatMul>() || node.is<ir::QuantizedMatMul>()) return x.dtype != DType::kBool;
   if (node.is<ir::Conv>() || node.is<ir::ConvTranspose>()) return spatial;
   if (node.is<ir::Pool>()) return spatial && (real || size_of(x.dtype) == 1);
   if (node.is<ir::Softmax>() || node.is<ir::Normalize>()) return real;

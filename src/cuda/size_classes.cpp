@@ -10,14 +10,15 @@ namespace ingot::cuda {
 namespace {
 
 // Below the one, a step's time is all latency; above the other, it fills the GPU many times over.
-constexpr std::int64_t kSmallBytes = 64 << 10;
+constexpr std::int64_t kSmallBytes = 32 << 10;
 constexpr std::int64_t kLargeBytes = 8 << 20;
 
 /// The ratio between neighbouring classes; zero if one class will do.
 int spacing_of(const Problem& problem) {
   const ir::Primitive& primitive = problem.step.primitive;
   if (suits_hopper_product(problem)) return 4;
-  if (std::holds_alternative<ir::Attention>(primitive)) return 8;
+  if (std::holds_alternative<ir::Attention>(primitive) || suits_quantized_product(problem))
+    return 8;
   return std::holds_alternative<ir::Map>(primitive) || ir::has_epilogue(primitive) ? 64 : 0;
 }
 

@@ -46,8 +46,8 @@ Candidates candidates_for(const Problem& problem) {
     return candidates;
   }
   for (const auto add : {add_map, add_control, add_reduce, add_ordered, add_rows, add_channelwise,
-                         add_hopper_product, add_cublas, add_cudnn, add_tiled_product,
-                         add_attention, add_recurrent}) {
+                         add_hopper_product, add_quantized_product, add_cublas, add_cudnn,
+                         add_tiled_product, add_attention, add_recurrent}) {
     add(problem, candidates);
   }
   if (candidates.empty()) {

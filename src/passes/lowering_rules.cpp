@@ -106,7 +106,8 @@ Value* lower_gather(Rewriter& rewriter, Node& node) {
 }  // namespace
 
 RuleTable lowering_rules() {
-  static constexpr Rule kRules[] = {lower_sizes, lower_concat, lower_pad, lower_gather};
+  static constexpr Rule kRules[] = {transposed_conv_as_conv, lower_sizes, lower_concat, lower_pad,
+                                    lower_gather};
   return kRules;
 }
 

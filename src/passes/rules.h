@@ -22,6 +22,8 @@ RuleTable quantized_rules();
 RuleTable requantize_rules();
 /// Turns data movement into Maps, on a device that compiles them.
 RuleTable lowering_rules();
+/// One of those.
+Value* transposed_conv_as_conv(Rewriter& rewriter, Node& node);
 RuleTable fusion_rules();
 /// Merges the products of one input. The constants must have been hoisted.
 RuleTable sibling_rules();

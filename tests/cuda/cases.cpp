@@ -70,6 +70,21 @@ Draw byte_product(std::int64_t k, std::int64_t columns) {
   };
 }
 
+Draw quantized_product(DType stored, std::int64_t k, std::int64_t block) {
+  return [=](Sketch& s) {
+    constexpr std::int64_t kColumns = 70;
+    const double count = stored == DType::kInt8 || stored == DType::kUint8 ? 256 : 16;
+    const double least = is_signed(stored) ? -count / 2 : 0;
+    const Sizes blocks = {kColumns, (k + block - 1) / block};
+    const std::vector<Value*> inputs = {
+        s.input({s.n, k}),
+        s.b.constant(test::random_tensor(stored, {kColumns, k}, 1, least, least + count - 1)),
+        s.weight(blocks), s.b.constant(test::random_tensor(kF32, blocks, 2, least, least + count))};
+    Value* y = s.b.add(ir::QuantizedMatMul{block}, inputs, {{kF32, {s.n, kColumns}}}).output();
+    s.output(s.b.apply(Op::kAdd, {y, s.weight({kColumns})}));
+  };
+}
+
 void tiny_types(Sketch& s) {
   Value* x = s.b.apply(Op::kSinh, {s.b.cast(s.input(DType::kInt32, {s.n}, -6, 6), kF32)});
   x = s.b.apply(Op::kMul, {s.b.cast(s.b.cast(x, kBf16), kF32), s.input(kF32, {s.n}, -1, 1)});
@@ -171,6 +186,15 @@ void transposed_conv(Sketch& s) {
   const ir::Window window{{3, 4}, {2, 3}, {2, 1}, {1, 0}, {0, 2}};
   s.output(
       s.b.conv_transpose(s.input({s.n, 5, 6, 8}), filter(s, window, 4, 6), {window, 2}, {12, 17}));
+}
+
+/// The passes turn both into ordinary convolutions.
+void upsampling_convs(Sketch& s) {
+  const ir::Window plane{{4, 3}, {2, 2}, {1, 1}, {1, 0}, {1, 1}};
+  s.output(
+      s.b.conv_transpose(s.input({2, s.n, 6, 8}), filter(s, plane, 8, 6), {plane}, {2 * s.n, 13}));
+  const ir::Window line{{16}, {8}, {1}, {4}, {4}};
+  s.output(s.b.conv_transpose(s.input({1, s.n, 16}), filter(s, line, 16, 5), {line}, {8 * s.n}));
 }
 
 void pools(Sketch& s) {
@@ -331,6 +355,9 @@ const std::vector<Case>& cases() {
       {"int8_product", DType::kInt8, byte_product(1040, 72), {70, 1}},
       {"uint8_product", DType::kUint8, byte_product(48, 200), {3, 700}},
       {"float8_product", DType::kFloat8E4m3fn, byte_product(400, 40), {20}},
+      {"int4_weights", kF32, quantized_product(DType::kInt4, 1376, 64), {1, 37}},
+      {"uint8_weights", kF32, quantized_product(DType::kUint8, 96, 4096), {20, 3}},
+      {"odd_uint4_weights", kF32, quantized_product(DType::kUint4, 50, 16), {5}},
       {"byte_conv", DType::kUint8, byte_conv, {2}},
       {"small_conv", kF16, conv({7, 7}, 136, 72, square(3, 1)), {1, 3}},
       {"large_conv", kF16, conv({41, 39}, 16, 128, square(3, 1)), {24, 1}},
@@ -345,6 +372,7 @@ const std::vector<Case>& cases() {
       {"depthwise_conv", kF16, conv({15, 14}, 24, 24, square(3, 2), 24), {1, 4}},
       {"wide_depthwise_conv", kF32, conv({9, 8}, 6, 6, square(7, 1), 6), {2}},
       {"transposed_conv", kF32, transposed_conv, {2}},
+      {"upsampling_convs", kF32, upsampling_convs, {5, 1}, Precision::kFp16},
       {"pools", kF16, pools, {2, 1}},
       {"reductions", kF32, reductions, {3, 1}},
       {"rows", kF16, rows(768), {5, 130}},

@@ -67,6 +67,13 @@ class EpilogueWriter {
     return all;
   }})",
                                type, body, store));
+    writer_.member(R"(template <class R>
+  INLINE void finish_alone(int row, int column, const R (&result)[kWidth]) const {
+    Operands o;
+    fetch_weights(o, row, column);
+    fetch_values(o, row, column);
+    finish(o, row, column, result);
+  })");
   }
 
  private:

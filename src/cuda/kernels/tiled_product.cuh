@@ -29,7 +29,12 @@ struct Problem {
     return to<Sum>(a.x[a.x_part(part) + a.x_row(row) + k * a.x_step]);
   }
   INLINE Sum right(int k, int column) const {
-    return to<Sum>(a.w[a.w_part(part) + k * a.w_step + column * a.w_column]);
+    const Sum stored = to<Sum>(a.w[a.w_part(part) + k * a.w_step + column * a.w_column]);
+#if QUANTIZED
+    const int block = column * divide_up(a.k, kBlockSize) + k / kBlockSize;
+    return (stored - a.zeros[block]) * a.scales[block];
+#endif
+    return stored;
   }
   INLINE int output_row(int row) const { return part * a.m + row; }
   INLINE int output_column(int column) const { return column; }
@@ -93,10 +98,7 @@ extern "C" __global__ void __launch_bounds__(256) tiled_product(const __grid_con
       const int row = first_row + high * kRows + i, column = first_column + low + 16 * j;
       if (row >= a.m || column >= a.n) continue;
       const Sum result[1] = {sums[i][j]};
-      Operands operands;
-      a.fetch_weights(operands, problem.output_row(row), problem.output_column(column));
-      a.fetch_values(operands, problem.output_row(row), problem.output_column(column));
-      a.finish(operands, problem.output_row(row), problem.output_column(column), result);
+      a.finish_alone(problem.output_row(row), problem.output_column(column), result);
     }
   }
 }

@@ -12,6 +12,7 @@ void add_ordered(const Problem& problem, Candidates& candidates);
 void add_rows(const Problem& problem, Candidates& candidates);
 void add_channelwise(const Problem& problem, Candidates& candidates);
 void add_hopper_product(const Problem& problem, Candidates& candidates);
+void add_quantized_product(const Problem& problem, Candidates& candidates);
 void add_cublas(const Problem& problem, Candidates& candidates);
 void add_cudnn(const Problem& problem, Candidates& candidates);
 void add_tiled_product(const Problem& problem, Candidates& candidates);
@@ -19,6 +20,7 @@ void add_attention(const Problem& problem, Candidates& candidates);
 void add_recurrent(const Problem& problem, Candidates& candidates);
 
 bool suits_hopper_product(const Problem& problem);
+bool suits_quantized_product(const Problem& problem);
 
 /// The deepest head and the widest recurrent layer whose state fits in shared memory.
 constexpr std::int64_t kMostAttentionDepth = 256;

@@ -8,11 +8,14 @@ std::optional<Product> product_of(const plan::Step& step) {
   std::int64_t groups = 0;
   if (const auto* conv = std::get_if<ir::Conv>(&step.primitive)) groups = conv->groups;
   if (const auto* conv = std::get_if<ir::ConvTranspose>(&step.primitive)) groups = conv->groups;
-  if (groups == 0 && !std::holds_alternative<ir::MatMul>(step.primitive)) return std::nullopt;
+  const bool is_quantized = std::holds_alternative<ir::QuantizedMatMul>(step.primitive);
+  if (groups == 0 && !is_quantized && !std::holds_alternative<ir::MatMul>(step.primitive))
+    return std::nullopt;
 
   const Shape& y = step.outputs[0].layout.shape;
   const Shape& w = step.inputs[1].layout.shape;
   const int last = static_cast<int>(y.size()) - 1;
+  if (is_quantized) return Product{false, 1, extent(y, 0, last), w[0], w[1]};
   if (groups > 0) {
     return Product{true, groups, extent(y, 0, last), floor_div(y.back(), groups),
                    extent(w, 1, last + 1)};

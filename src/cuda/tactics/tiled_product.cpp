@@ -10,11 +10,13 @@ namespace {
 Tactic tiled_tactic(const Problem& problem, const Product& product, int rows, int columns) {
   const plan::Operand& x = problem.input(0);
   const plan::Operand& w = problem.input(1);
+  const auto* quantized = std::get_if<ir::QuantizedMatMul>(&problem.step.primitive);
   KernelWriter writer(problem, "tiled_product");
   writer.declare(fmt::format("#define CONVOLUTION {:d}", product.is_convolution));
   writer.constant("kRows", rows);
   writer.constant("kColumns", columns);
-  writer.constant("kRightAlongK", product.is_convolution || w.layout.strides.back() != 1);
+  writer.constant("kRightAlongK",
+                  product.is_convolution || quantized != nullptr || w.layout.strides.back() != 1);
   writer.type("Sum", sum_type(x.dtype));
   writer.pointer("x", x);
   writer.pointer("w", w);
@@ -31,8 +33,14 @@ Tactic tiled_tactic(const Problem& problem, const Product& product, int rows, in
     writer.offset_function("x_row", x.layout, axes, static_cast<int>(x.layout.shape.size()) - 1);
     writer.offset_function("w_part", w.layout, 0, axes);
     writer.size("x_step", x.layout.strides.back());
-    writer.size("w_step", w.layout.strides[axes]);
-    writer.size("w_column", w.layout.strides.back());
+    writer.size(quantized != nullptr ? "w_column" : "w_step", w.layout.strides[axes]);
+    writer.size(quantized != nullptr ? "w_step" : "w_column", w.layout.strides.back());
+  }
+  if (quantized != nullptr) {
+    writer.declare("#define QUANTIZED 1");
+    writer.constant("kBlockSize", std::min(quantized->block_size, product.k.bounds().most));
+    writer.pointer("scales", problem.input(2));
+    writer.pointer("zeros", problem.input(3));
   }
   write_epilogue(writer, problem.step, 1);
   return writer.finish(
@@ -51,7 +59,8 @@ void add_tiled_product(const Problem& problem, Candidates& candidates) {
   const int rows = m <= 16 ? 1 : large ? 4 : 2;
   const int columns = n <= 16 ? 1 : large ? 4 : 2;
   const bool has_own_rival = !candidates.empty() && (candidates[0].id.name == "hopper_product" ||
-                                                     candidates[0].id.name == "channelwise");
+                                                     candidates[0].id.name == "channelwise" ||
+                                                     candidates[0].id.name == "quantized_product");
   candidates.push_back({{"tiled_product"},
                         [=, &problem] { return tiled_tactic(problem, *product, rows, columns); },
                         has_own_rival});
