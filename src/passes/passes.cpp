@@ -24,7 +24,7 @@ void optimize_graph(ir::Graph& graph, const Options& options) {
       {view_rules(), simplify_rules(), folding_rules(), quantized_rules(), requantize_rules()});
   rewriter.apply({view_rules(), simplify_rules(), lowering_rules(), fusion_rules()});
   rewriter.hoist_constants();
-  rewriter.apply({view_rules(), sibling_rules(), final_layout_rules()});
+  rewriter.apply({view_rules(), causal_rules(), sibling_rules(), final_layout_rules()});
   rewriter.remove_dead_code();
   if (options.precision == Precision::kFp16 || options.precision == Precision::kBf16) {
     narrow_storage(rewriter,

@@ -14,6 +14,8 @@ RuleTable layout_rules();
 /// Normalisations, softmax and GELU, from their parts.
 RuleTable composite_rules();
 RuleTable attention_rules();
+/// Finds causal masks among the biases of attentions. Their Maps must have been fused.
+RuleTable causal_rules();
 /// Moves padding and constant scales into products.
 RuleTable folding_rules();
 /// Lets products read quantised values as they are stored.
