@@ -45,6 +45,15 @@ Option threads_option(Arguments& arguments) {
           }};
 }
 
+Option keep_fp32_option(std::vector<std::string>& patterns) {
+  return {
+      .name = "--keep-fp32",
+      .form = "PATTERN",
+      .help = "Layers that stay in float32: an operator, or a name with * for any text; repeatable",
+      .read = [&](const std::string& text) { patterns.push_back(text); },
+      .repeats = true};
+}
+
 std::vector<Option> model_options(Arguments& arguments) {
   return {
       required(text_option("model", "FILE", "An ONNX model or an engine file", arguments.source)),
@@ -52,6 +61,11 @@ std::vector<Option> model_options(Arguments& arguments) {
       threads_option(arguments),
       {"--precision", "fp32|tf32|fp16|bf16", "How float32 layers are computed",
        [&](const std::string& text) { arguments.precision = parse_precision(text); }},
+      text_option("--samples", "DIR", "Real inputs, to find the layers that would overflow fp16",
+                  arguments.samples),
+      keep_fp32_option(arguments.options.keep_fp32),
+      flag("--quantized-outputs", "Leave outputs that end in DequantizeLinear as integers",
+           arguments.options.quantized_outputs),
   };
 }
 

@@ -60,7 +60,8 @@ struct Registration {
 
 Option device_option(Arguments& arguments);
 Option threads_option(Arguments& arguments);
-/// The model, --device, --threads and --precision.
+Option keep_fp32_option(std::vector<std::string>& patterns);
+/// The model, --device, --threads, and what is compiled: --precision and the like.
 std::vector<Option> model_options(Arguments& arguments);
 /// --input and --inputs.
 void add_input_options(std::vector<Option>& options, Arguments& arguments);

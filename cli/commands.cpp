@@ -7,6 +7,7 @@
 #include "command_line.h"
 #include "exports.h"
 #include "ingot/arrays.h"
+#include "ingot/samples.h"
 #include "progress_line.h"
 
 namespace ingot::cli {
@@ -97,6 +98,7 @@ Report inspect_command(const Arguments& arguments) {
   if (!arguments.output_path.empty()) return write_page(arguments);
   Report report = open(arguments);
   report.describe = true;
+  report.shapes = arguments.options.shapes;
   return report;
 }
 
@@ -192,6 +194,14 @@ Report open(const Arguments& arguments) {
   const bool loaded = names_engine(arguments.source);
   BuildOptions options = arguments.options;
   options.precision = arguments.precision.value_or(options.precision);
+  if (loaded &&
+      (!arguments.samples.empty() || !options.keep_fp32.empty() || options.quantized_outputs)) {
+    fail(ErrorCode::kInvalidValue,
+         "'{}' is an engine file, which keeps its options; --samples, --keep-fp32 and "
+         "--quantized-outputs need the ONNX model",
+         arguments.source);
+  }
+  options.samples = samples_of(arguments);
   options.refittable = options.refittable || arguments.save.strip_weights;
   std::optional<Engine> engine;
   show_progress([&] {
@@ -223,6 +233,11 @@ void check_keeps_model(const Arguments& arguments, const std::string& output_pat
     fail(ErrorCode::kInvalidValue, "the output '{}' would replace the model; choose another name",
          output_path);
   }
+}
+
+std::shared_ptr<const Samples> samples_of(const Arguments& arguments) {
+  if (arguments.samples.empty()) return nullptr;
+  return std::make_shared<const Samples>(read_samples(arguments.samples));
 }
 
 NamedTensors read_inputs(const Arguments& arguments) {

@@ -4,6 +4,7 @@
 #include "base/elements.h"
 #include "commands.h"
 #include "ingot/arrays.h"
+#include "ingot/outputs.h"
 #include "json.h"
 
 namespace ingot::cli {
@@ -25,6 +26,22 @@ Json describe_step(const Step& step) {
           {"output", step.output},
           {"on_reference", step.on_reference},
           {"sources", list_of(step.sources, source)}};
+}
+
+Json describe_promotion(const PromotedLayer& layer) {
+  return {{"index", layer.index},
+          {"name", layer.name},
+          {"op_type", layer.op_type},
+          {"largest", layer.largest},
+          {"computes_in_fp32", layer.computes_in_fp32}};
+}
+
+void add_output_descs(const Report& report, Json& json) {
+  const auto describe = [](const LogicalOutputDesc& desc) {
+    return Json::parse(ingot::to_json(desc));
+  };
+  json["output_descs"] = list_of(report.engine.output_descs(report.shapes), describe);
+  json["names"] = report.engine.names();
 }
 
 void add_description(const Engine& engine, Json& json) {
@@ -101,7 +118,12 @@ std::string to_json(const Report& report) {
                {"precision", name_of(engine.build_options().precision)},
                {report.loaded ? "load_seconds" : "build_seconds", report.seconds_to_open}};
   if (report.no_gpu_reason) json["no_gpu_reason"] = *report.no_gpu_reason;
+  if (const std::vector<PromotedLayer> promoted = engine.build_options().promoted;
+      !promoted.empty()) {
+    json["promoted_layers"] = list_of(promoted, describe_promotion);
+  }
   if (report.describe) add_description(engine, json);
+  if (report.describe) add_output_descs(report, json);
   if (report.inputs) json["inputs"] = list_of(*report.inputs, describe_tensor);
   if (report.outputs) {
     json["outputs"] =

@@ -21,8 +21,10 @@ Result execute(const RefitArguments& arguments, bool json) {
     fail(ErrorCode::kInvalidValue, "the output '{}' would replace the weights; choose another name",
          arguments.output_path);
   }
+  RefitOptions options = arguments.refit;
+  options.samples = samples_of(arguments);
   const Engine engine = load(arguments.source, arguments.runtime);
-  const DiagnosticSnapshot snapshot = engine.refit(arguments.weights, arguments.refit);
+  const DiagnosticSnapshot snapshot = engine.refit(arguments.weights, options);
   engine.save(arguments.output_path);
   return {json ? ingot::to_json(snapshot)
                : fmt::format("{} on {}\nwrote {}\n", snapshot.summary, name_of(engine.device()),
@@ -41,6 +43,8 @@ const Registration kRefit([] {
        required(text_option("-o,--output", "FILE.ingot", "The engine file to write",
                             arguments->output_path)),
        flag("--partial", "The file need not cover every weight", arguments->refit.partial),
+       text_option("--samples", "DIR", "Real inputs, on which the weights must not overflow fp16",
+                   arguments->samples),
        device_option(*arguments), threads_option(*arguments)},
       [arguments](bool json) { return execute(*arguments, json); }};
 });

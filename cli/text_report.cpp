@@ -11,13 +11,6 @@ namespace {
 
 using Row = std::vector<std::string>;
 
-/// Text from a model must not break lines or drive the terminal.
-std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
-  return text;
-}
-
 /// `alignments` has '<' or '>' for each column.
 std::string table(const std::vector<Row>& rows, std::string_view alignments) {
   std::vector<std::size_t> widths(alignments.size());
@@ -119,6 +112,16 @@ std::string tactic_text(const Step& step) {
   return step.on_reference ? "reference evaluator" : step.tactic;
 }
 
+std::string promotions_text(const Engine& engine) {
+  std::vector<Row> rows;
+  for (const PromotedLayer& layer : engine.build_options().promoted) {
+    rows.push_back({label_of({layer.index, layer.name, layer.op_type}),
+                    fmt::format("reaches {:.3g}", layer.largest),
+                    layer.computes_in_fp32 ? "computed in float32" : "stored in float32"});
+  }
+  return section("kept in float32, since float16 would overflow", rows, "<<<");
+}
+
 std::string description(const Engine& engine) {
   constexpr std::size_t kLongestValue = 100;
   std::vector<Row> metadata;
@@ -196,6 +199,12 @@ std::string label_of(const SourceNode& node) {
   return node.name.empty() ? fmt::format("{} #{}", node.op_type, node.index) : node.name;
 }
 
+std::string printable(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
+  return text;
+}
+
 std::string to_text(const Report& report) {
   const Engine& engine = report.engine;
   std::string text =
@@ -203,6 +212,7 @@ std::string to_text(const Report& report) {
                   name_of(engine.device()), engine.device_description(),
                   name_of(engine.build_options().precision), report.seconds_to_open);
   if (report.no_gpu_reason) text += fmt::format("no GPU: {}\n", *report.no_gpu_reason);
+  if (!report.loaded || report.describe) text += promotions_text(engine);
   if (report.describe) text += description(engine);
 
   std::vector<Row> inputs;

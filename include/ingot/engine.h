@@ -23,6 +23,9 @@ class Core;
 struct ContextState;
 }  // namespace engine
 
+struct LogicalOutputDesc;
+struct PackedOutputs;
+
 struct Axis {
   /// Absent where the size varies from run to run.
   std::optional<std::int64_t> size;
@@ -86,6 +89,8 @@ struct Step {
 
 /// A CUDA stream's handle. Zero is the default stream. A CPU engine ignores it.
 using Stream = std::uintptr_t;
+/// For `enqueue`: a stream that belongs to the context, and is ordered with no other.
+constexpr Stream kOwnStream = ~Stream{0};
 
 /// Scratch memory and an ordered queue of work. It serves one thread at a time: a call that finds
 /// another under way throws.
@@ -137,6 +142,12 @@ class Engine {
 
   /// As `Context::run`, on one of a pool of contexts. Waits while all are busy.
   Outputs run(const NamedTensors& inputs) const;
+  /// As `run`, but gives the buffers as the engine wrote them. See ingot/outputs.h.
+  PackedOutputs run_packed(const NamedTensors& inputs) const;
+  /// What `run_packed` would say, for the usual shapes unless `shapes` differs.
+  std::vector<LogicalOutputDesc> output_descs(const ShapeHints& shapes = {}) const;
+  /// The names that descriptors refer to by id.
+  std::vector<std::string> names() const;
   Context context() const;
   /// Seeded random floats, and ones for other types, in the usual shapes unless `shapes` differs.
   NamedTensors example_inputs(const ShapeHints& shapes = {}) const;

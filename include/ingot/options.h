@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -32,7 +33,20 @@ struct ShapeHint {
 };
 using ShapeHints = std::map<std::string, ShapeHint>;
 
-/// What is compiled. An engine file records all of this.
+struct Samples;
+
+/// A node of the model that an fp16 build keeps in float32, since it would overflow on the samples.
+struct PromotedLayer {
+  int index = -1;
+  std::string name;
+  std::string op_type;
+  /// The largest magnitude that the samples gave.
+  double largest = 0;
+  /// If not, only its result is stored in float32.
+  bool computes_in_fp32 = false;
+};
+
+/// What is compiled. An engine file records all of this but the samples.
 struct BuildOptions {
   Precision precision = Precision::kFp32;
   ShapeHints shapes;
@@ -40,11 +54,20 @@ struct BuildOptions {
   bool refittable = false;
   /// The TensorRT API line that the engine is held to: 8, 10 or 11.
   std::optional<int> line;
+  /// Leaves an output that ends in DequantizeLinear as integers, with its scales in its descriptor.
+  bool quantized_outputs = false;
+  /// Layers that stay in float32 under fp16 and bf16: operators, or names with * for any text.
+  std::vector<std::string> keep_fp32;
+  /// An fp16 build runs these (ingot/samples.h), and adds to `promoted`.
+  std::shared_ptr<const Samples> samples;
+  std::vector<PromotedLayer> promoted;
 };
 
 struct RefitOptions {
   /// A file need not cover every weight. Weights given by name never must.
   bool partial = false;
+  /// An fp16 engine runs these with the new weights, and refuses them if a layer would overflow.
+  std::shared_ptr<const Samples> samples;
 };
 
 struct SaveOptions {

@@ -21,11 +21,15 @@ from ingot._network import (
 )
 from ingot._network_values import DimensionSnapshot
 from ingot._open import build, load
+from ingot._outputs import LogicalOutputDesc, PackedOutputs
+from ingot._pipeline import Pipeline, PipelineCounts, PipelineResult
+from ingot._quantize import QuantizedLayer, QuantizeReport, quantize
 from ingot._values import (
     Diagnostic,
     DiagnosticSnapshot,
     DiagnosticSummary,
     Error,
+    PromotedLayer,
     SourceNode,
     Step,
     SupportedOperator,
@@ -43,9 +47,17 @@ __all__ = [
     "Error",
     "IfConditional",
     "Layer",
+    "LogicalOutputDesc",
     "Loop",
     "Network",
     "NetworkTensor",
+    "PackedOutputs",
+    "Pipeline",
+    "PipelineCounts",
+    "PipelineResult",
+    "PromotedLayer",
+    "QuantizeReport",
+    "QuantizedLayer",
     "Recurrence",
     "Rnn",
     "SourceNode",
@@ -57,5 +69,6 @@ __all__ = [
     "build",
     "gpu_unavailable_reason",
     "load",
+    "quantize",
     "supported_operators",
 ]

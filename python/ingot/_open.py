@@ -7,6 +7,7 @@ from typing import Protocol
 from ingot import _native
 from ingot._native import Engine
 from ingot._network import Network
+from ingot._quantize import Samples
 
 Shape = Sequence[int]
 Progress = Callable[[str, int, int], object]
@@ -24,6 +25,9 @@ def build(
     shapes: Mapping[str, Shape | Sequence[Shape]] | None = None,
     refittable: bool = False,
     line: int | None = None,
+    quantized_outputs: bool = False,
+    keep_fp32: str | Sequence[str] = (),
+    samples: Samples | None = None,
     threads: int = 0,
     concurrent_runs: int = 8,
     progress: Progress | None = None,
@@ -37,6 +41,10 @@ def build(
             tuning: any valid shape runs.
         refittable: lets `Engine.refit` replace the weights.
         line: the TensorRT API line that the engine is held to: 8, 10 or 11.
+        quantized_outputs: leaves an output that ends in DequantizeLinear as integers.
+        keep_fp32: layers that stay in float32, by operator or by name, with * for any text.
+        samples: real inputs, from which an fp16 build finds the layers that would overflow: a
+            folder of npz or npy files, or a dict of arrays for each run.
         threads: CPU threads; 0 for as many as the process may use.
         concurrent_runs: how many calls of `Engine.run` may be under way at once.
         progress: called with a phase, the work done and its total (0 if unknown). Raise to cancel.

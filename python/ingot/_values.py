@@ -24,6 +24,17 @@ class SourceNode:
     op_type: str
 
 
+@dataclass(frozen=True)
+class PromotedLayer:
+    """A node that would overflow float16. Unless it computes in float32, only its result is."""
+
+    index: int
+    name: str
+    op_type: str
+    largest: float
+    computes_in_fp32: bool
+
+
 class Step(NamedTuple):
     """One thing that the device does in a run. Only a profile fills the last three fields."""
 

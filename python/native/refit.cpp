@@ -5,15 +5,17 @@
 
 #include "base/fail.h"
 #include "module.h"
+#include "samples.h"
 
 namespace ingot::python {
 namespace {
 
 using namespace nb::literals;
 
-nb::object refit(const PyEngine& self, nb::handle weights, bool partial) {
+nb::object refit(const PyEngine& self, nb::handle weights, bool partial, nb::handle samples) {
+  const RefitOptions options{.partial = partial, .samples = to_samples(samples)};
   const auto from = [&](const auto& source) {
-    return to_python(without_gil([&] { return self.handle.refit(source, {.partial = partial}); }));
+    return to_python(without_gil([&] { return self.handle.refit(source, options); }));
   };
   if (nb::isinstance<nb::str>(weights) || nb::hasattr(weights, "__fspath__")) {
     return from(to_path(weights));
@@ -93,6 +95,7 @@ void bind_refit(Bindings& bindings) {
           },
           "name"_a, "A copy of a weight, as the model holds it.")
       .def("refit", refit, "weights"_a, nb::kw_only(), "partial"_a = false,
+           "samples"_a = nb::none(),
            "Replaces weights, all or none, from arrays by name, an npz or safetensors file, or a "
            "retrained ONNX model. A file or model must cover every weight unless `partial`.");
 }

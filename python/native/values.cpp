@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "convert.h"
+#include "samples.h"
 
 namespace ingot::python {
 namespace {
@@ -112,6 +113,9 @@ BuildOptions to_build_options(const nb::dict& keywords) {
       .shapes = to_hints(keywords["shapes"]),
       .refittable = keyword<bool>(keywords, "refittable", "True or False"),
       .line = keyword<std::optional<int>>(keywords, "line", "8, 10, 11 or None"),
+      .quantized_outputs = keyword<bool>(keywords, "quantized_outputs", "True or False"),
+      .keep_fp32 = to_patterns(keywords["keep_fp32"]),
+      .samples = to_samples(keywords["samples"]),
   };
 }
 

@@ -4,27 +4,27 @@
 #include <utility>
 
 #include "base/phase.h"
+#include "engine/promotion.h"
 #include "engine/usual_sizes.h"
-#include "passes/passes.h"
 
 namespace ingot::engine {
 namespace {
 
-onnx::ImportedModel import_model(const onnx::Model& model, const std::set<std::string>& overridden,
-                                 WeightTable& weights) {
+MeaningfulModel import_model(const onnx::Model& model, const std::set<std::string>& overridden,
+                             const BuildOptions& options, WeightTable& weights) {
   Phase("importing").advance();
   const auto watch = weights.watch_reads();
-  return onnx::import_model(model, overridden);
+  return import_with_meanings(model, overridden, options.quantized_outputs);
 }
 
 /// Guesses sizes afterwards, since passes may add symbols.
-SymbolValues optimize(ir::Graph& graph, SymbolValues hinted, const plan::Backend& backend,
-                      WeightTable& weights) {
+SymbolValues optimize(ir::Graph& graph, SymbolValues hinted, const BuildOptions& build,
+                      const plan::Backend& backend, WeightTable& weights) {
   Phase("optimising").advance();
   const auto watch = weights.watch_reads();
   passes::Options options = backend.pass_options();
   options.is_data = [&](const LazyTensor& tensor) { return weights.is_data(tensor); };
-  passes::optimize(graph, options);
+  optimize_for_build(graph, options, build);
   weights.note_uses(graph);
   return usual_sizes(graph, std::move(hinted));
 }
@@ -67,20 +67,42 @@ std::vector<Step> to_steps(const std::vector<plan::LayerReport>& reports) {
 }  // namespace
 
 CompiledModel::CompiledModel(const onnx::Model& model, const std::set<std::string>& overridden,
-                             const ShapeHints& hints, plan::Backend& backend,
+                             const BuildOptions& options, plan::Backend& backend,
                              plan::TuningCache& tuning, WeightTable& weights)
-    : CompiledModel(import_model(model, overridden, weights), hints, backend, tuning, weights) {}
+    : CompiledModel(import_model(model, overridden, options, weights), options, backend, tuning,
+                    weights) {}
 
-CompiledModel::CompiledModel(onnx::ImportedModel model, const ShapeHints& hints,
+CompiledModel::CompiledModel(MeaningfulModel model, const BuildOptions& options,
                              plan::Backend& backend, plan::TuningCache& tuning,
                              WeightTable& weights)
     : device_(backend.device()),
       weights_(weights),
       signature_(model),
-      usual_(optimize(*model.graph, signature_.match_hints(hints), backend, weights)),
+      usual_(optimize(*model.graph, signature_.match_hints(options.shapes), options, backend,
+                      weights)),
+      outputs_(model, backend, usual_, tuning),
       schedule_(std::move(model.graph), backend, usual_, tuning) {}
 
+SymbolValues CompiledModel::sizes_for(const ShapeHints& shapes) const {
+  const SymbolValues given = signature_.match_hints(shapes);
+  SymbolValues sizes = signature_.unbound_symbols();
+  for (const onnx::TensorInfo& input : signature_.inputs()) {
+    for (const Dim& axis : input.shape) {
+      if (axis.is_constant()) continue;
+      const int id = axis.as_symbol().value().id;
+      sizes[id] = given[id] == kUnknownSize ? usual_[id] : given[id];
+    }
+  }
+  return sizes;
+}
+
 std::vector<Step> CompiledModel::steps() const { return to_steps(schedule_.describe()); }
+
+OutputPlan::Compute CompiledModel::compute(plan::Queue& queue, Call& call) const {
+  return [this, &queue, &call](std::span<const Tensor> destinations) {
+    return schedule_.run(queue, call.symbols, call.inputs, destinations);
+  };
+}
 
 CompiledModel::Call CompiledModel::begin(plan::Queue& queue, const NamedTensors& inputs,
                                          std::optional<Stream> stream,
@@ -90,7 +112,7 @@ CompiledModel::Call CompiledModel::begin(plan::Queue& queue, const NamedTensors&
   if (!destinations.empty()) {
     call.destinations = signature_.match_destinations(destinations, inputs, device_, call.symbols);
   }
-  queue.begin(stream);
+  queue.begin(stream == kOwnStream ? std::nullopt : stream);
   call.inputs.reserve(matched.size());
   for (std::size_t i = 0; i < matched.size(); ++i) {
     call.inputs.push_back(dense_input(queue, *matched[i], signature_.inputs()[i].dtype));
@@ -101,14 +123,19 @@ CompiledModel::Call CompiledModel::begin(plan::Queue& queue, const NamedTensors&
 Outputs CompiledModel::run(plan::Queue& queue, const NamedTensors& inputs) const {
   Call call = begin(queue, inputs, stream_for(inputs));
   return {signature_.output_names(),
-          queue.to_host(schedule_.run(queue, call.symbols, call.inputs))};
+          queue.to_host(outputs_.run(compute(queue, call), queue, call.symbols, {}))};
+}
+
+PackedOutputs CompiledModel::run_packed(plan::Queue& queue, const NamedTensors& inputs) const {
+  Call call = begin(queue, inputs, stream_for(inputs));
+  return outputs_.run_packed(compute(queue, call), queue, call.symbols);
 }
 
 Outputs CompiledModel::enqueue(plan::Queue& queue, const NamedTensors& inputs, Stream stream,
                                const NamedTensors& destinations) const {
   Call call = begin(queue, inputs, stream, destinations);
   return {signature_.output_names(),
-          schedule_.run(queue, call.symbols, call.inputs, call.destinations)};
+          outputs_.run(compute(queue, call), queue, call.symbols, call.destinations)};
 }
 
 std::vector<Step> CompiledModel::profile(plan::Queue& queue, const NamedTensors& inputs) const {

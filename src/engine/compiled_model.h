@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/output_plan.h"
 #include "engine/refit/weight_table.h"
 #include "engine/signature.h"
 #include "plan/schedule.h"
@@ -16,15 +17,19 @@ class CompiledModel {
  public:
   /// `overridden` names the optional inputs that runs will give.
   CompiledModel(const onnx::Model& model, const std::set<std::string>& overridden,
-                const ShapeHints& hints, plan::Backend& backend, plan::TuningCache& tuning,
+                const BuildOptions& options, plan::Backend& backend, plan::TuningCache& tuning,
                 WeightTable& weights);
 
   const Signature& signature() const { return signature_; }
   const SymbolValues& usual() const { return usual_; }
   const plan::Schedule& schedule() const { return schedule_; }
+  /// The inputs' sizes: the usual ones, but for those that the shapes give.
+  SymbolValues sizes_for(const ShapeHints& shapes) const;
+  const OutputPlan& outputs() const { return outputs_; }
   std::vector<Step> steps() const;
 
   Outputs run(plan::Queue& queue, const NamedTensors& inputs) const;
+  PackedOutputs run_packed(plan::Queue& queue, const NamedTensors& inputs) const;
   Outputs enqueue(plan::Queue& queue, const NamedTensors& inputs, Stream stream,
                   const NamedTensors& destinations) const;
   std::vector<Step> profile(plan::Queue& queue, const NamedTensors& inputs) const;
@@ -34,7 +39,7 @@ class CompiledModel {
   }
 
  private:
-  CompiledModel(onnx::ImportedModel model, const ShapeHints& hints, plan::Backend& backend,
+  CompiledModel(MeaningfulModel model, const BuildOptions& options, plan::Backend& backend,
                 plan::TuningCache& tuning, WeightTable& weights);
 
   struct Call {
@@ -48,11 +53,13 @@ class CompiledModel {
   /// Checks everything before it touches the queue.
   Call begin(plan::Queue& queue, const NamedTensors& inputs, std::optional<Stream> stream,
              const NamedTensors& destinations = {}) const;
+  OutputPlan::Compute compute(plan::Queue& queue, Call& call) const;
 
   Device device_;
   WeightTable& weights_;
   Signature signature_;
   SymbolValues usual_;
+  OutputPlan outputs_;
   plan::Schedule schedule_;
 };
 

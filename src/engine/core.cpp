@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "cpu/backend.h"
 #include "cuda/backend.h"
+#include "engine/promotion.h"
 
 namespace ingot::engine {
 namespace {
@@ -35,6 +36,7 @@ std::unique_ptr<plan::Backend> make_backend(const RuntimeOptions& runtime, Preci
 Engine Core::make_engine(Recipe recipe, const RuntimeOptions& runtime) {
   const std::optional<int> line = recipe.options.line;
   try {
+    promote_layers(recipe.model, recipe.options, runtime.threads);
     return Engine(std::make_shared<Core>(std::move(recipe), runtime));
   } catch (const Error& error) {
     throw error.on_line(line);
@@ -46,7 +48,7 @@ Core::Core(Recipe recipe, const RuntimeOptions& runtime)
       runtime_(runtime),
       backend_(make_backend(runtime, recipe_.options.precision)),
       weights_(recipe_.model, recipe_.options.refittable),
-      compiled_(recipe_.model, {}, recipe_.options.shapes, *backend_, recipe_.tuning, weights_),
+      compiled_(recipe_.model, {}, recipe_.options, *backend_, recipe_.tuning, weights_),
       pool_(*backend_, runtime.concurrent_runs) {}
 
 const CompiledModel& Core::compiled_for(const NamedTensors& inputs) {
@@ -66,7 +68,7 @@ const CompiledModel& Core::compiled_for(const NamedTensors& inputs) {
          kMostVariants);
   }
   return variants_
-      .try_emplace(overridden, recipe_.model, overridden, recipe_.options.shapes, *backend_,
+      .try_emplace(overridden, recipe_.model, overridden, recipe_.options, *backend_,
                    recipe_.tuning, weights_)
       .first->second;
 }

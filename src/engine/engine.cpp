@@ -70,11 +70,7 @@ Outputs Engine::run(const NamedTensors& inputs) const {
 NamedTensors Engine::example_inputs(const ShapeHints& shapes) const {
   return guarded([&] {
     const engine::CompiledModel& compiled = core_->compiled();
-    const SymbolValues hinted = compiled.signature().match_hints(shapes);
-    SymbolValues sizes = compiled.usual();
-    for (std::size_t id = 0; id < sizes.size(); ++id) {
-      if (hinted[id] != kUnknownSize) sizes[id] = hinted[id];
-    }
+    const SymbolValues sizes = compiled.sizes_for(shapes);
     std::mt19937 random;
     NamedTensors inputs;
     for (const auto& [name, dtype, shape] : compiled.signature().inputs()) {

@@ -1,6 +1,7 @@
 #include "engine/engine_file.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
@@ -25,7 +26,22 @@ constexpr const char* kWeightLocation = "section";
 constexpr const char* kStrippedLocation = "stripped";
 
 // Protobuf field numbers. They are part of the format: never reuse one.
-enum OptionsField : std::uint8_t { kPrecision = 1, kShapeHint = 2, kRefittable = 3, kLine = 4 };
+enum OptionsField : std::uint8_t {
+  kPrecision = 1,
+  kShapeHint = 2,
+  kRefittable = 3,
+  kLine = 4,
+  kQuantizedOutputs = 8,
+  kKeepFp32 = 9,
+  kPromoted = 10
+};
+enum LayerField : std::uint8_t {
+  kIndex = 1,
+  kNodeName = 2,
+  kOperator = 3,
+  kLargest = 4,
+  kComputes = 5
+};
 enum HintField : std::uint8_t { kInputName = 1, kLeast = 2, kUsual = 3, kMost = 4 };
 enum TuningField : std::uint8_t { kChoice = 1 };
 enum ChoiceField : std::uint8_t { kProblem = 1, kTacticName = 2, kSettings = 3 };
@@ -79,6 +95,16 @@ std::string encode(const BuildOptions& options) {
   }
   if (options.refittable) add_integers(writer, kRefittable, {1});
   if (options.line) add_integers(writer, kLine, {*options.line});
+  if (options.quantized_outputs) add_integers(writer, kQuantizedOutputs, {1});
+  for (const std::string& pattern : options.keep_fp32) writer.add_string(kKeepFp32, pattern);
+  for (const PromotedLayer& layer : options.promoted) {
+    protozero::pbf_writer entry(writer, kPromoted);
+    add_integers(entry, kIndex, {layer.index});
+    entry.add_string(kNodeName, layer.name);
+    entry.add_string(kOperator, layer.op_type);
+    add_integers(entry, kLargest, {std::bit_cast<std::int64_t>(layer.largest)});
+    if (layer.computes_in_fp32) add_integers(entry, kComputes, {1});
+  }
   return bytes;
 }
 
@@ -93,6 +119,18 @@ std::pair<std::string, ShapeHint> decode_hint(protozero::data_view message) {
   return entry;
 }
 
+PromotedLayer decode_layer(protozero::data_view message) {
+  PromotedLayer layer;
+  for_each_field(message, [&](auto field, protozero::data_view value) {
+    if (field == kIndex) layer.index = static_cast<int>(decode_integer(value));
+    if (field == kNodeName) layer.name = value.to_string();
+    if (field == kOperator) layer.op_type = value.to_string();
+    if (field == kLargest) layer.largest = std::bit_cast<double>(decode_integer(value));
+    if (field == kComputes) layer.computes_in_fp32 = decode_integer(value) != 0;
+  });
+  return layer;
+}
+
 BuildOptions decode_options(const std::string& bytes) {
   BuildOptions options;
   for_each_field(bytes, [&](auto field, protozero::data_view value) {
@@ -100,6 +138,9 @@ BuildOptions decode_options(const std::string& bytes) {
     if (field == kShapeHint) options.shapes.insert(decode_hint(value));
     if (field == kRefittable) options.refittable = decode_integer(value) != 0;
     if (field == kLine) options.line = static_cast<int>(decode_integer(value));
+    if (field == kQuantizedOutputs) options.quantized_outputs = decode_integer(value) != 0;
+    if (field == kKeepFp32) options.keep_fp32.push_back(value.to_string());
+    if (field == kPromoted) options.promoted.push_back(decode_layer(value));
   });
   return options;
 }

@@ -1,8 +1,10 @@
 // The results of a run, and reading them.
+#include <algorithm>
 #include <utility>
 
 #include "base/elements.h"
 #include "cuda/backend.h"
+#include "engine/core.h"
 #include "engine/guarded.h"
 #include "ingot/arrays.h"
 
@@ -29,6 +31,32 @@ NamedTensors Outputs::named() const {
   NamedTensors all;
   for (std::size_t i = 0; i < size(); ++i) all.push_back({names_->at(i), tensors_[i]});
   return all;
+}
+
+std::vector<std::string> Engine::names() const { return core_->compiled().outputs().names(); }
+
+std::vector<LogicalOutputDesc> Engine::output_descs(const ShapeHints& shapes) const {
+  const engine::CompiledModel& compiled = core_->compiled();
+  return engine::guarded([&] { return compiled.outputs().describe(compiled.sizes_for(shapes)); });
+}
+
+PackedOutputs Engine::run_packed(const NamedTensors& inputs) const {
+  return engine::guarded([&] {
+    const engine::CompiledModel& compiled = core_->compiled_for(inputs);
+    PackedOutputs packed = compiled.run_packed(*core_->pool().borrow(), inputs);
+    if (&compiled == &core_->compiled()) return packed;
+    // Optional inputs compile another graph, whose values may have other names.
+    const std::vector<std::string> known = names();
+    const auto id_of = [&](const std::string& name) {
+      const auto found = std::ranges::find(known, name);
+      return found == known.end() ? -1 : static_cast<int>(found - known.begin());
+    };
+    for (LogicalOutputDesc& desc : packed.descs) {
+      desc.backend_name_id = id_of(desc.backend_name);
+      desc.segment_name_id = id_of(desc.segment_name);
+    }
+    return packed;
+  });
 }
 
 Tensor to_host(const Tensor& tensor) {

@@ -21,7 +21,7 @@ void optimize_graph(ir::Graph& graph, const Options& options) {
   rewriter.apply(
       {view_rules(), simplify_rules(), layout_rules(), composite_rules(), attention_rules()});
   rewriter.apply(
-      {view_rules(), simplify_rules(), folding_rules(), quantized_rules(), requantize_rules()});
+      {view_rules(), simplify_rules(), quantized_rules(), folding_rules(), requantize_rules()});
   rewriter.apply({view_rules(), simplify_rules(), lowering_rules(), fusion_rules()});
   rewriter.hoist_constants();
   rewriter.apply({view_rules(), causal_rules(), sibling_rules(), final_layout_rules()});

@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "passes/formula.h"
 #include "passes/match.h"
+#include "passes/quantized.h"
 #include "passes/rules.h"
 #include "passes/views.h"
 
@@ -66,27 +67,30 @@ Value* folded_image(Rewriter& rewriter, const Node& conv, const WindowFold& fold
   const int element = formula.fetch(
       Op::kFetchOrZero, x, {formula.index(0), row, column, by(Op::kRem, lane, x->shape[3])});
   const int is_real = by(Op::kLess, lane, fold.row_length);
-  const int result = formula.apply(Op::kSelect, {is_real, element, formula.add({})});
+  const int result = formula.apply(
+      Op::kSelect, {is_real, element, formula.add({.type = ir::held_type(x->dtype)})});
   shape.pop_back();
   shape.back() = fold.rows * fold.lanes;
   return reshaped(rewriter, add_map(rewriter, formula.finish(result), x->dtype), shape);
 }
 
 Value* fold_narrow_conv(Rewriter& rewriter, Node& node) {
-  constexpr std::int64_t kLanes = 8;
   constexpr std::int64_t kSmallWindow = 64;
   const auto* conv = node.as<ir::Conv>();
   if (!conv || !rewriter.options().fold_narrow_convs || conv->groups != 1 ||
       conv->window.dilations != std::vector<std::int64_t>{1, 1} || !node.program.empty() ||
-      !is_layer_float(node.inputs[0]->dtype) || rewriter.is_constant(node.inputs[0])) {
+      rewriter.is_constant(node.inputs[0])) {
     return nullptr;
   }
+  const DType dtype = node.inputs[0]->dtype;
+  if (!is_layer_float(dtype) && !is_byte(dtype)) return nullptr;
+  const std::int64_t lanes = is_byte(dtype) ? 16 : 8;
   const Dim& channels = node.inputs[0]->shape[3];
-  if (!channels.is_constant() || channels == 0 || channels.value() >= kLanes) return nullptr;
+  if (!channels.is_constant() || channels == 0 || channels.value() >= lanes) return nullptr;
   const std::int64_t height = conv->window.size[0];
   const std::int64_t stride = conv->window.strides[0];
   WindowFold fold{.row_length = conv->window.size[1] * channels.value()};
-  fold.lanes = round_up(fold.row_length, kLanes);
+  fold.lanes = round_up(fold.row_length, lanes);
   fold.rows = height * fold.row_length <= kSmallWindow ? height : std::min(height, stride);
   fold.taps = round_up(height, fold.rows) / fold.rows;
 

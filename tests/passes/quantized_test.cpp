@@ -82,6 +82,15 @@ TEST_F(Quantized, Float8IsMultipliedAsStored) {
   for (int slot : {0, 1}) EXPECT_EQ(running<ir::MatMul>().at(0)->inputs[slot]->dtype, kFloat8);
 }
 
+TEST_F(Quantized, ANarrowConvolutionFoldsToRowsOfSixteenBytes) {
+  Value* x = activation(quantize(floats({1, 4, 5, 5}), 0x1p-7, 97), 0x1p-7, 97);
+  optimized({layer(x, DType::kInt8, 0, 0)},
+            {.compiles_maps = true, .fold_narrow_convs = true, .integer_products = true}, 0);
+  const Value* image = running<ir::Conv>().at(0)->inputs[0];
+  EXPECT_EQ(image->dtype, DType::kUint8);
+  EXPECT_EQ(image->shape.back(), 48);
+}
+
 TEST_F(Quantized, WeightsMayHaveZeroPoints) {
   Value* x = activation(quantize(floats({1, 4, 3, 3}), 0x1p-7, 97), 0x1p-7, 97);
   for (Value* y : {layer(x, DType::kInt8, -9, 9), layer(x, DType::kUint8, 0, 255)}) {

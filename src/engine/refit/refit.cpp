@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "engine/core.h"
 #include "engine/guarded.h"
+#include "engine/promotion.h"
 #include "engine/refit/replacements.h"
 #include "engine/safetensors.h"
 #include "ingot/arrays.h"
@@ -20,7 +21,8 @@ using engine::Replacement;
 constexpr ErrorCode kFailed = ErrorCode::kRefitFailed;
 
 /// `choose` checks what the caller gave, under the engine's lock.
-DiagnosticSnapshot refit_with(Core& core, const std::function<std::vector<Replacement>()>& choose) {
+DiagnosticSnapshot refit_with(Core& core, const RefitOptions& options,
+                              const std::function<std::vector<Replacement>()>& choose) {
   const std::optional<int> line = core.options().line;
   try {
     return engine::guarded([&] {
@@ -29,6 +31,8 @@ DiagnosticSnapshot refit_with(Core& core, const std::function<std::vector<Replac
       std::vector<Replacement> replacements = choose();
       const std::size_t count = replacements.size();
       core.weights().replace(std::move(replacements), [&](const plan::Sources& changed) {
+        if (options.samples)
+          engine::refuse_overflows(core.model(), core.options(), *options.samples);
         return core.stage_weights(changed);
       });
       std::string summary = fmt::format("replaced {} weight{}", count, count == 1 ? "" : "s");
@@ -110,8 +114,8 @@ std::vector<Replacement> from_file(Core& core, const std::string& path,
 
 }  // namespace
 
-DiagnosticSnapshot Engine::refit(const NamedTensors& weights, const RefitOptions&) const {
-  return refit_with(*core_, [&] {
+DiagnosticSnapshot Engine::refit(const NamedTensors& weights, const RefitOptions& options) const {
+  return refit_with(*core_, options, [&] {
     std::vector<LazyTensor> tensors;
     for (const NamedTensor& given : weights) {
       tensors.push_back(checked(own_copy(*core_, given), given.name));
@@ -121,12 +125,13 @@ DiagnosticSnapshot Engine::refit(const NamedTensors& weights, const RefitOptions
 }
 
 DiagnosticSnapshot Engine::refit(const std::string& path, const RefitOptions& options) const {
-  return refit_with(*core_, [&] { return from_file(*core_, path, options); });
+  return refit_with(*core_, options, [&] { return from_file(*core_, path, options); });
 }
 
 DiagnosticSnapshot Engine::refit(std::span<const std::byte> model,
                                  const RefitOptions& options) const {
-  return refit_with(*core_, [&] { return from_model(*core_, onnx::read_model(model), options); });
+  return refit_with(*core_, options,
+                    [&] { return from_model(*core_, onnx::read_model(model), options); });
 }
 
 std::vector<TensorSpec> Engine::refittable_weights() const {
