@@ -1,0 +1,41 @@
+"""Times a quantised model on the CPU, beside the peers on the same file and on its FP32 original.
+
+    python bench/cpu_quantized.py ORIGINAL.onnx QUANTIZED.onnx INPUTS.npz [--threads N]
+
+Also prints the cosine between each quantised result and the original's. Exits with status 1 if
+Ingot's is under --least-cosine.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import cpu_runtimes as runtimes
+import numpy as np
+
+
+def cosine(a: Any, b: Any) -> float:
+    return float(np.vdot(a, b) / np.linalg.norm(a) / np.linalg.norm(b))
+
+
+def main() -> int:
+    parser = runtimes.make_parser(__doc__)
+    for name in ["original", "quantized", "inputs"]:
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--least-cosine", type=float, default=0.99)
+    args = parser.parse_args()
+
+    feed = dict(np.load(args.inputs))
+    originals = runtimes.open_all(args.original, args.threads)[:-1]
+    quantized = runtimes.open_all(args.quantized, args.threads)
+    times = runtimes.best_ms(originals + quantized, feed, args)
+    runtimes.print_heading("the peers' file, ms")
+    for name, row in [("FP32", times[:2] + times[-1:]), ("quantised", times[2:])]:
+        runtimes.print_row([name, *row, runtimes.advantage(row)])
+    cosines = [cosine(run(feed), originals[0](feed)) for run in quantized]
+    runtimes.print_row(["cosine with FP32", *(f"{value:.4f}" for value in cosines), ""])
+    return 0 if cosines[-1] >= args.least_cosine else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
