@@ -7,6 +7,9 @@
   (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 // Not every Arm processor has the cryptographic extension, and no kernel needs it.
 #define HWY_DISABLE_PCLMUL_AES
+// Every compiler gets the scalar target as its portable one. In the emulated vectors that newer
+// ones would get, the maximum of lanes that all hold -infinity is finite.
+#define HWY_BROKEN_EMU128 1
 
 #include <hwy/detect_targets.h>
 
