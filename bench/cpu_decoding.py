@@ -90,7 +90,9 @@ def main() -> None:
         error = runtimes.checked_error(name, runs[-1](feed), runs[0](feed))
         times = runtimes.best_ms(runs, feed, args)
         share = least_ms(model, feed, args.threads) / times[-1]
-        runtimes.print_row([name, *times, runtimes.advantage(times), f"{error:.0e}", f"{share:.0%}"])
+        runtimes.print_row(
+            [name, *times, runtimes.advantage(times), f"{error:.0e}", f"{share:.0%}"]
+        )
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import argparse
 import importlib
 import multiprocessing
 import re
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -77,6 +78,11 @@ def time_start(folder: Path, args: argparse.Namespace) -> None:
         costs = [min(one[field] for one in column) for column in zip(*rounds, strict=True)]
         ratio = runtimes.advantage(costs) if min(costs) > 0 else ""
         runtimes.print_row([f"{folder.name}: {label}", *costs, ratio])
+    steps = subprocess.check_output(
+        ["ingot", "inspect", folder / "model.onnx", "--device=cpu", "--json"], text=True
+    )
+    if growth := sum(map(float, re.findall(r"Winograd ... \(\+([\d.]+) MB", steps))):
+        runtimes.print_row([f"{folder.name}: of which Winograd's weights, MB", "", "", growth, ""])
 
 
 def main() -> None:

@@ -112,7 +112,10 @@ def checked_error(name: str, actual: Any, expected: Any) -> float:
 
 
 def print_row(cells: Iterable[str | float]) -> None:
-    texts = (cell if isinstance(cell, str) else f"{cell:.3g}" if cell < 100 else f"{cell:.0f}" for cell in cells)
+    texts = (
+        cell if isinstance(cell, str) else f"{cell:.3g}" if cell < 100 else f"{cell:.0f}"
+        for cell in cells
+    )
     print("| " + " | ".join(texts) + " |", flush=True)
 
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <utility>
 
-#include "cpu/requantize.h"
+#include "cpu/patterns.h"
 
 namespace ingot::cpu {
 namespace {
@@ -49,7 +49,7 @@ Epilogue::Epilogue(Binder& binder, const plan::Step& step, Absorbs absorbs)
   const int computed = absorb(binder, step, absorbs);
   const DType type = absorbs.integers && !numbers_.to_float ? DType::kInt32 : DType::kFloat32;
   const bool in_place = result_.dtype == type;
-  has_result_ = in_place || !absorbs.integers;
+  has_result_ = in_place || !absorbs.own_tiles;
   if (!in_place)
     result_ = has_result_ ? binder.shared(result_.shape)
                           : View{.shape = result_.shape, .strides = result_.strides};

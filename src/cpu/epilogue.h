@@ -17,9 +17,10 @@ struct Absorbs {
   bool anything = true;
   bool gain = false;
   bool residual = false;
-  /// Its sums are int32. It keeps them in its own memory, unless they can be finished in the
-  /// output.
+  /// Its sums are int32.
   bool integers = false;
+  /// It keeps results in its own memory, unless they can be finished in the output.
+  bool own_tiles = false;
 };
 
 /// Whether the epilogue reads nothing but a bias, and gives float32.

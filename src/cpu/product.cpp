@@ -45,12 +45,13 @@ int panel_sharers(const Compiler& compiler, const Extents& output) {
 
 Product::Product(Binder& binder, const plan::Step& step, ProductShape shape,
                  const PackedOperand::Bound& b)
-    : Product(
-          binder,
-          Epilogue(
-              binder, step,
-              {.gain = b.format.is_integer(), .residual = true, .integers = b.format.is_integer()}),
-          std::move(shape), b) {}
+    : Product(binder,
+              Epilogue(binder, step,
+                       {.gain = b.format.is_integer(),
+                        .residual = true,
+                        .integers = b.format.is_integer(),
+                        .own_tiles = b.format.is_integer()}),
+              std::move(shape), b) {}
 
 Product::Product(Binder& binder, Epilogue epilogue, ProductShape shape, PackedOperand::Bound b)
     : multiply_(b.format.kernel(binder.target()).multiply),

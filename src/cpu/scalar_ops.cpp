@@ -134,12 +134,11 @@ TileOp find_for(Op op) {
 
 TileOp find_scalar_real_op(Op op) {
   static constexpr std::pair<Op, TileOp> kOps[] = {
-      {Op::kSign, unary<real_sign>}, {Op::kExpm1, unary<expm1f>}, {Op::kLog1p, unary<log1pf>},
-      {Op::kSin, unary<sinf>},       {Op::kCos, unary<cosf>},     {Op::kTan, unary<tanf>},
-      {Op::kAsin, unary<asinf>},     {Op::kAcos, unary<acosf>},   {Op::kAtan, unary<atanf>},
-      {Op::kSinh, unary<sinhf>},     {Op::kCosh, unary<coshf>},   {Op::kAsinh, unary<asinhf>},
-      {Op::kAcosh, unary<acoshf>},   {Op::kAtanh, unary<atanhf>}, {Op::kMod, binary<real_mod>},
-      {Op::kRem, binary<fmodf>},     {Op::kPow, binary<powf>}};
+      {Op::kSign, unary<real_sign>}, {Op::kTan, unary<tanf>},      {Op::kAsin, unary<asinf>},
+      {Op::kAcos, unary<acosf>},     {Op::kAtan, unary<atanf>},    {Op::kSinh, unary<sinhf>},
+      {Op::kCosh, unary<coshf>},     {Op::kAsinh, unary<asinhf>},  {Op::kAcosh, unary<acoshf>},
+      {Op::kAtanh, unary<atanhf>},   {Op::kMod, binary<real_mod>}, {Op::kRem, binary<fmodf>},
+      {Op::kPow, binary<powf>}};
   for (const auto& [known, function] : kOps) {
     if (known == op) return function;
   }

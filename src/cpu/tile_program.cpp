@@ -5,6 +5,7 @@
 
 #include "base/elements.h"
 #include "base/fail.h"
+#include "cpu/patterns.h"
 #include "cpu/scalar_ops.h"
 #include "cpu/simd/integers.h"
 
@@ -66,7 +67,10 @@ TileProgram::TileProgram(Binder& binder, const plan::Step& step, const ir::Progr
   }
   for (const ir::Instruction& instruction : full) {
     operations_.push_back(translate(binder, step, full, instruction, result));
-    fuse_dequantize(full, static_cast<int>(operations_.size()) - 1);
+    const int index = static_cast<int>(operations_.size()) - 1;
+    if (const std::optional<Compound> compound = match_compound(full, index, target_))
+      operations_.back() = {.args = compound->args, .apply = compound->apply};
+    fuse_dequantize(full, index);
   }
   fuse_quantize(full);
   std::vector<Extents> strides;
@@ -111,10 +115,6 @@ TileProgram::Operation TileProgram::translate(const Binder& binder, const plan::
   } else if (op == Op::kCast &&
              (instruction.type != DType::kBool || is_integer(program[instruction.args[0]].type))) {
     operation.kind = Operation::Kind::kCast;
-  } else if (op == Op::kPow && program[instruction.args[1]].op == Op::kLiteral &&
-             program[instruction.args[1]].real == 2) {
-    operation.apply = elementwise_kernels(target_).find(Op::kMul);
-    operation.args[1] = operation.args[0];
   } else {
     operation.apply = find_op(target_, program, instruction);
   }

@@ -1,5 +1,7 @@
 #include "cpu/weights.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -34,10 +36,24 @@ void BlockWeights::compute(std::size_t buffer, Forms& forms) const {
   }
 }
 
+/// The largest come first, so that their temporary copies do not add to the peak of memory. The
+/// allocator would then keep those for the rest of the process.
 void BlockWeights::load() {
-  pool_.run(std::ssize(buffers_), [&](std::int64_t buffer, int) {
-    if (uses_[buffer] > 0) compute(buffer, buffers_[buffer]);
+  std::vector<std::size_t> order;
+  for (std::size_t buffer = 0; buffer < buffers_.size(); ++buffer) {
+    if (uses_[buffer] > 0) order.push_back(buffer);
+  }
+  const auto size_of_weight = [&](std::size_t buffer) {
+    return checked_count(plan_.weights[plan_.buffers[buffer].index].shape);
+  };
+  std::ranges::stable_sort(order, std::greater(), size_of_weight);
+  std::atomic<std::size_t> next = 0;
+  pool_.run(pool_.size(), [&](std::int64_t, int) {
+    for (std::size_t i = next++; i < order.size(); i = next++)
+      compute(order[i], buffers_[order[i]]);
   });
+  constexpr std::int64_t kLargeWeight = 1 << 18;
+  if (!order.empty() && size_of_weight(order[0]) >= kLargeWeight) malloc_trim(0);
 }
 
 /// Bound steps point at packed weights, so those are copied. Each run looks up the others.

@@ -40,11 +40,15 @@ TEST(Map, KeepsEachElementOfAFunctionAccurate) {
   const Function functions[] = {
       {Op::kExp, [](double x) { return std::exp(x); }, 1e-38},
       {Op::kLog, [](double x) { return std::log(x); }, 1e-30},
+      {Op::kExpm1, [](double x) { return std::expm1(x); }, 1e-38},
+      {Op::kLog1p, [](double x) { return std::log1p(x); }, 1e-38},
+      {Op::kSin, [](double x) { return std::sin(x); }, 1e-6},
+      {Op::kCos, [](double x) { return std::cos(x); }, 1e-6},
       {Op::kTanh, [](double x) { return std::tanh(x); }, 1e-38},
       {Op::kErf, [](double x) { return std::erf(x); }, 1e-38},
       {Op::kSigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 1e-30},
       {Op::kGelu, [](double x) { return x * std::erfc(-x / std::sqrt(2)) / 2; }, 0.5}};
-  std::vector<double> points{1e-40, 1e30, -1e30};
+  std::vector<double> points{1e-40, 1e30, -1e30, 19999, -12345.6, 54321};
   for (double x = 1e-6; x < 110; x *= 1.003) points.insert(points.end(), {x, -x});
   points = to_doubles(floats(points));
   for (const Function& function : functions) {
@@ -60,6 +64,52 @@ TEST(Map, KeepsEachElementOfAFunctionAccurate) {
       }
     }
   }
+}
+
+TEST(Map, ComputesCommonRunsInOnePass) {
+  Case c;
+  std::vector<Value*> outputs;
+  for (Value* x : {c.input({7, 37}, DType::kFloat32, -9, 9),
+                   c.input(floats({0, -0.0, 0.5, -1, 4, kInf, -kInf, kNan})),
+                   c.input(floats({-1e38, -100, 1}))}) {
+    const auto with = [&](Op op, Value* a, double b) { return c.b.apply(op, {a, c.number(b)}); };
+    Value* ramp = c.clamp(with(Op::kAdd, with(Op::kMul, x, 0.2), 0.5), 0, 1);
+    outputs.insert(
+        outputs.end(),
+        {ramp, c.b.apply(Op::kMul, {x, c.b.apply(Op::kSigmoid, {x})}),
+         c.b.apply(Op::kMul, {c.clamp(with(Op::kAdd, with(Op::kMul, x, 0.3), 0.5), 0, 1), x})});
+    for (const double exponent : {2.0, 3.0, 0.5, -0.75, 5.0})
+      outputs.push_back(with(Op::kPow, x, exponent));
+  }
+  c.check(outputs);
+}
+
+TEST(Scatter, AppliesUpdatesInOrder) {
+  using ir::Combine;
+  for (const DType type : {DType::kFloat32, DType::kInt32, DType::kInt64, DType::kUint8}) {
+    Case c;
+    Value* data = c.input({5, 9}, type, 0, 9);
+    Value* rows = c.b.broadcast(c.input({3, 1}, DType::kInt64, 0, 4), {3, 1100});
+    Value* columns = c.input({3, 1100}, DType::kInt64, 0, 8);
+    const auto scatter = [&](Combine combine) {
+      return c.b.scatter(data, c.input({3, 1100}, type, 0.9, 1.1 + (is_float(type) ? 0 : 8)),
+                         {rows, columns}, combine);
+    };
+    std::vector<Value*> outputs{scatter(Combine::kReplace)};
+    if (type != DType::kUint8) {
+      outputs.insert(outputs.end(),
+                     {scatter(Combine::kSum), scatter(Combine::kProduct), scatter(Combine::kMin),
+                      scatter(Combine::kMax), c.b.cumsum(data)});
+    }
+    c.check(outputs);
+  }
+}
+
+TEST(Scatter, RefusesAPositionOutside) {
+  Case c;
+  Value* position = c.input({1}, DType::kInt64, 3, 3);
+  Value* y = c.b.scatter(c.input({3}), c.input({1}), {position}, ir::Combine::kReplace);
+  EXPECT_THAT(test::error_of([&] { c.run({y}); }), testing::HasSubstr("index 3 is out of range"));
 }
 
 TEST(Map, WrapsIntegers) {

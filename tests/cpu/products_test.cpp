@@ -103,21 +103,22 @@ TEST(Bytes, RequantizesInOnePass) {
     const auto to_bytes = [&](Value* x, double zero) {
       return c.b.cast(c.b.apply(Op::kAdd, {c.b.apply(Op::kRound, {x}), c.number(zero)}), type);
     };
-    const auto scaled = [&](Value* x, double scale) {
-      return c.b.apply(Op::kMul, {c.b.cast(x, DType::kFloat32), c.number(scale)});
+    const auto scaled = [&](Value* x, double scale, double zero = 0) {
+      x = c.b.apply(Op::kSub, {c.b.cast(x, DType::kFloat32), c.number(zero)});
+      return c.b.apply(Op::kMul, {x, c.number(scale)});
     };
     const auto product = [&] {
       Value* b = bytes(c, {12, 45}, DType::kInt8, true);
       return scaled(c.b.matmul(bytes(c, {33, 12}, type, false), b), 1.0 / 256);
     };
     const auto with_residual = [&](Value* x) {
-      x = c.b.apply(Op::kAdd, {scaled(bytes(c, {33, 45}, type, false), 0.5), x});
+      x = c.b.apply(Op::kAdd, {scaled(bytes(c, {33, 45}, type, false), 0.5, 11), x});
       return c.b.apply(Op::kMax, {c.b.apply(Op::kAdd, {x, c.number(-20)}), c.number(-2)});
     };
     const double infinity = std::numeric_limits<double>::infinity();
     Value* odd = c.input(test::tensor(DType::kFloat32, {3, 1}, {std::nan(""), infinity, 1e30}));
     c.check({to_bytes(product(), 7), to_bytes(with_residual(product()), 3),
-             to_bytes(with_residual(scaled(to_bytes(product(), 100), 0.25)), 0),
+             to_bytes(with_residual(scaled(to_bytes(product(), 100), 0.25, 100)), 0),
              to_bytes(c.b.matmul(odd, c.weight({1, 20})), 9),
              c.b.pool(bytes(c, {1, 5, 6, 19}, type, false),
                       {ir::Pool::Kind::kMax, window_of({3, 3}, {2, 2}, {1, 1}, {1, 1})})},
@@ -246,6 +247,41 @@ TEST(Conv, DepthwiseThreeByThree) {
       };
       c.check({conv(1, 1), conv(0, 2), conv(2, 0), conv(3, 4)});
     }
+  }
+}
+
+TEST(Conv, DepthwiseWideWindows) {
+  for (const std::int64_t width : {2, 7, 19}) {
+    Case c;
+    Value* x = c.input({1, 4, width, 19});
+    std::vector<Value*> outputs;
+    for (const Sizes& form : {Sizes{5, 1, 1}, {5, 2, 1}, {7, 1, 1}, {5, 1, 2}, {3, 1, 3}}) {
+      const std::int64_t size = form[0];
+      const std::int64_t reach = (size - 1) * form[2];
+      const ir::Window window =
+          window_of({3, size}, {1, form[1]}, {1, reach / 2}, {1, reach / 2 + 1}, {1, form[2]});
+      outputs.push_back(
+          c.clamp(c.plus_bias(c.b.conv(x, c.weight({19, 3, size, 1}), {window, 19})), 0, 1));
+    }
+    c.check(outputs);
+  }
+}
+
+TEST(Bytes, WinogradIsExactAtTheExtremes) {
+  const ir::Window window = window_of({3, 3}, {1, 1}, {1, 1}, {1, 0});
+  for (const std::int64_t channels : {33, 114, 116}) {
+    const DType type = channels == 33 ? DType::kInt8 : DType::kUint8;
+    const Sizes image{1, 16, 13, channels};
+    const Sizes weights{17, 3, 3, channels};
+    Case c;
+    const auto random = [&] {
+      return c.b.conv(bytes(c, image, type, false), bytes(c, weights, DType::kInt8, true),
+                      {window});
+    };
+    Value* lowest = c.b.constant(test::random_tensor(DType::kInt8, weights, 1, -128, -128));
+    c.check({channels == 33 ? requantize(c, random(), type, Op::kMul) : random(),
+             c.b.conv(c.input(image, DType::kUint8, 255, 255), lowest, {window})},
+            0);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/math-inl.h"
+#include "cpu/simd/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
@@ -28,7 +29,6 @@ HWY_INLINE Vector floor(Vector x) {
   return nearest - truth(nearest > x);
 }
 
-/// The compiler drops the loads of the arguments that an operation does not use.
 template <Op kOp>
 HWY_INLINE Vector compute(Vector a, Vector b, Vector c) {
   if constexpr (kOp == Op::kCast) return splat(1.0F) - truth(a == zeros());
@@ -41,6 +41,10 @@ HWY_INLINE Vector compute(Vector a, Vector b, Vector c) {
   if constexpr (kOp == Op::kSqrt) return hn::Sqrt(a);
   if constexpr (kOp == Op::kExp) return exp(a);
   if constexpr (kOp == Op::kLog) return log(a);
+  if constexpr (kOp == Op::kExpm1) return expm1(a);
+  if constexpr (kOp == Op::kLog1p) return log1p(a);
+  if constexpr (kOp == Op::kSin) return sine<false>(a);
+  if constexpr (kOp == Op::kCos) return sine<true>(a);
   if constexpr (kOp == Op::kTanh) return tanh(a);
   if constexpr (kOp == Op::kErf) return erf(a);
   if constexpr (kOp == Op::kSigmoid) return sigmoid(a);
@@ -59,35 +63,21 @@ HWY_INLINE Vector compute(Vector a, Vector b, Vector c) {
   if constexpr (kOp == Op::kSelect) return hn::IfThenElse(a == zeros(), c, b);
 }
 
-template <Op kOp>
-void apply(const TileOperands& operands) {
-  const TileOperands tile = operands;
-  for (std::int64_t r = 0; r < tile.rows; ++r) {
-    float* out = static_cast<float*>(tile.out) + r * tile.out_stride;
-    for_vectors(tile.columns, [&](std::int64_t c, auto lanes) INGOT_LAMBDA {
-      const auto read = [&](const TileSource& in) INGOT_LAMBDA {
-        return lanes.load(static_cast<const float*>(in.data) + r * in.stride +
-                          (c & in.column_mask));
-      };
-      lanes.store(compute<kOp>(read(tile.in[0]), read(tile.in[1]), read(tile.in[2])), out + c);
-    });
-  }
-}
-
 template <Op... kOps>
 TileOp find_among(Op op) {
   TileOp found = nullptr;
-  ((found = op == kOps ? apply<kOps> : found), ...);
+  ((found = op == kOps ? over_tile<compute<kOps>> : found), ...);
   return found;
 }
 
 TileOp find(Op op) {
-  if (op == Op::kAnd) return apply<Op::kMul>;
-  if (op == Op::kOr) return apply<Op::kMax>;
+  if (op == Op::kAnd) return over_tile<compute<Op::kMul>>;
+  if (op == Op::kOr) return over_tile<compute<Op::kMax>>;
   return find_among<Op::kCast, Op::kNeg, Op::kAbs, Op::kNot, Op::kFloor, Op::kCeil, Op::kRound,
-                    Op::kSqrt, Op::kExp, Op::kLog, Op::kTanh, Op::kErf, Op::kSigmoid, Op::kGelu,
-                    Op::kIsNan, Op::kAdd, Op::kSub, Op::kMul, Op::kDiv, Op::kMin, Op::kMax,
-                    Op::kXor, Op::kEqual, Op::kLess, Op::kLessEqual, Op::kSelect>(op);
+                    Op::kSqrt, Op::kExp, Op::kLog, Op::kExpm1, Op::kLog1p, Op::kSin, Op::kCos,
+                    Op::kTanh, Op::kErf, Op::kSigmoid, Op::kGelu, Op::kIsNan, Op::kAdd, Op::kSub,
+                    Op::kMul, Op::kDiv, Op::kMin, Op::kMax, Op::kXor, Op::kEqual, Op::kLess,
+                    Op::kLessEqual, Op::kSelect>(op);
 }
 
 #if HWY_TARGET == HWY_SCALAR

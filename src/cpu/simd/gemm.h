@@ -61,6 +61,8 @@ struct IntegerGemmKernels {
   GemmKernel quads;
   /// Four uint8 of each.
   GemmKernel unsigned_quads;
+  /// Two int16 of each, whose sums wrap. Only for AVX2.
+  GemmKernel wide_pairs;
 };
 
 const IntegerGemmKernels& integer_gemm_kernels(Target target);

@@ -102,8 +102,17 @@ using Pairs = Quads;
 #endif
 #endif
 
+#if HWY_TARGET == HWY_AVX2
+struct WidePairs : Pairs {
+  static constexpr int kColumnBytes = WholeWords::kColumnBytes;
+  static HWY_INLINE Vector load_b(const std::int8_t* from) { return WholeWords::load_b(from); }
+};
+#else
+using WidePairs = Quads;
+#endif
+
 constexpr IntegerGemmKernels kKernels{kernel_of<Pairs>(), kernel_of<Quads>(),
-                                      kernel_of<PlainQuads<false>>()};
+                                      kernel_of<PlainQuads<false>>(), kernel_of<WidePairs>()};
 
 }  // namespace
 }  // namespace ingot::cpu::HWY_NAMESPACE

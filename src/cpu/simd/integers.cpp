@@ -18,6 +18,9 @@ namespace {
 using ir::Op;
 using Words = hn::Vec<Integers>;
 
+/// Adding it rounds a number below 2^22.
+constexpr float kRounder = 0x1.8p23F;
+
 /// Reads and writes any of the types here. Whatever is not a float travels as the bits of an int32.
 template <class T, class Lanes>
 HWY_INLINE Vector load(const T* from, Lanes lanes, std::int64_t count) {
@@ -96,7 +99,7 @@ template <Op kOp>
 HWY_INLINE Vector quantize(Vector x, Vector scale, Vector zero_point) {
   const Vector steps = kOp == Op::kMul ? x * scale : x / scale;
   // Wrong only beyond 2^22, where the result saturates all the same.
-  const Vector rounder = splat(0x1.8p23F);
+  const Vector rounder = splat(kRounder);
   return truncate(steps + rounder - rounder + zero_point, x, x);
 }
 
@@ -104,20 +107,27 @@ HWY_INLINE Vector dequantize(Vector stored, Vector zero_point, Vector scale) {
   return (to_float(stored, stored, stored) - zero_point) * scale;
 }
 
-/// A NaN gives the byte 0.
-HWY_INLINE hn::Vec<Integers> round_into(const ByteRange& range, Vector x) {
-  x = hn::IfThenElse(x == x, x, splat(-range.zero));
-  x = hn::Min(hn::Max(x, splat(range.least)), splat(range.most));
-  const float rounder = 0x1.8p23F;
-  return as_integers(x + splat(rounder)) - as_integers(splat(rounder - range.zero));
+/// Leaves the integer plus kRounder, and so in the lowest bits. A NaN gives the byte 0.
+template <bool kLeastIsZero>
+HWY_INLINE Vector round_into(const ByteRange& range, Vector x) {
+  if (kLeastIsZero && HWY_ARCH_X86 && kLanes > 1) {
+    // The instruction gives its second operand for a NaN.
+    x = hn::Max(x, splat(range.least));
+  } else {
+    x = hn::Max(hn::IfThenElse(x == x, x, splat(-range.zero)), splat(range.least));
+  }
+  return hn::Min(x, splat(range.most)) + splat(kRounder);
 }
 
-template <bool kHasInner, bool kHasResidual>
-void requantize(const Requantize& given, const TileOperands& operands) {
+/// `kIsPlain`: the least byte of each range is 0, and the residual is unsigned.
+template <bool kHasInner, bool kHasResidual, bool kIsPlain>
+void requantize_rows(const Requantize& given, const TileOperands& operands) {
   const Requantize numbers = given;
   const ByteRange inner = numbers.inner.value_or(ByteRange{});
   const TileOperands tile = operands;
   const Words sign = hn::Set(kIntegers, numbers.residual_is_signed ? 128 : 0);
+  const Words zero = sign + hn::ConvertTo(kIntegers, splat(numbers.residual_zero));
+  const Words outer_zero = hn::ConvertTo(kIntegers, splat(numbers.outer.zero));
   for (std::int64_t r = 0; r < tile.rows; ++r) {
     const float* in = static_cast<const float*>(tile.in[0].data) + r * tile.in[0].stride;
     const auto* residual =
@@ -125,16 +135,27 @@ void requantize(const Requantize& given, const TileOperands& operands) {
     auto* out = static_cast<std::uint8_t*>(tile.out) + r * tile.out_stride;
     for_vectors(tile.columns, [&](std::int64_t c, auto lanes) INGOT_LAMBDA {
       Vector x = lanes.load(in + c);
-      if constexpr (kHasInner) x = hn::ConvertTo(kFloats, round_into(inner, x));
+      if constexpr (kHasInner) x = round_into<kIsPlain>(inner, x) - splat(kRounder);
       x *= splat(numbers.scale);
       if constexpr (kHasResidual) {
         const Words stored = as_integers(load(residual + c, lanes, tile.columns - c));
-        x += hn::ConvertTo(kFloats, hn::Xor(stored, sign) - sign) * splat(numbers.residual_scale);
+        x += hn::ConvertTo(kFloats, (kIsPlain ? stored : hn::Xor(stored, sign)) - zero) *
+             splat(numbers.residual_scale);
       }
-      x = at_least(x + splat(numbers.offset), splat(numbers.least));
-      store_low_bytes(round_into(numbers.outer, x), out + c, lanes, tile.columns - c);
+      x += splat(numbers.offset);
+      store_low_bytes(as_integers(round_into<kIsPlain>(numbers.outer, x)) + outer_zero, out + c,
+                      lanes, tile.columns - c);
     });
   }
+}
+
+template <bool kHasInner, bool kHasResidual>
+void requantize(const Requantize& numbers, const TileOperands& tile) {
+  const auto starts_at_zero = [](const ByteRange& range) { return range.least == -range.zero; };
+  if (starts_at_zero(numbers.outer) && (!numbers.inner || starts_at_zero(*numbers.inner)) &&
+      !numbers.residual_is_signed)
+    return requantize_rows<kHasInner, kHasResidual, true>(numbers, tile);
+  requantize_rows<kHasInner, kHasResidual, false>(numbers, tile);
 }
 
 void requantize(const Requantize& numbers, const TileOperands& tile) {

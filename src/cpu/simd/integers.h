@@ -1,7 +1,6 @@
 // Operations on tiles of int32, and between floats and bytes: what quantised models are made of.
 #pragma once
 
-#include <limits>
 #include <optional>
 
 #include "cpu/simd/elementwise.h"
@@ -15,14 +14,15 @@ struct ByteRange {
   float zero = 0;
 };
 
-/// `outer(max(inner(x) * scale + residual * residual_scale + offset, least))`.
+/// `outer(inner(x) * scale + (residual - residual_zero) * residual_scale + offset)`,
+/// where `inner` leaves out its zero point.
 struct Requantize {
   std::optional<ByteRange> inner;
   float scale = 1;
+  float residual_zero = 0;
   float residual_scale = 1;
   bool residual_is_signed = false;
   float offset = 0;
-  float least = -std::numeric_limits<float>::infinity();
   ByteRange outer;
 };
 

@@ -97,7 +97,7 @@ void softmax(const RowBlock& block, const SoftmaxOptions& options) {
       const Vector shift = splat(largest[r]);
       sums[r] = fold_terms<Fold::kSum>(count, [&](std::int64_t i, auto lanes) INGOT_LAMBDA {
         const Vector shifted = lanes.load(out + i) - shift;
-        const Vector weight = exp_of_negative(shifted);
+        const Vector weight = exp2(at_least(shifted * splat(kLog2E), splat(-127.0F)));
         lanes.store(is_log ? shifted : weight, out + i);
         return weight;
       });
@@ -105,6 +105,10 @@ void softmax(const RowBlock& block, const SoftmaxOptions& options) {
     for (std::int64_t r = 0; r < rows; ++r) {
       float* out = block.out + (first + r) * block.out_stride;
       const Vector factor = splat(is_log || sums[r] == 0 ? 1.0F : 1.0F / sums[r]);
+      if (options.factors != nullptr) {
+        options.factors[first + r] = hn::GetLane(factor);
+        continue;
+      }
       const Vector shift = is_log ? log(splat(sums[r])) : zeros();
       for_vectors(count, [&](std::int64_t i, auto lanes) INGOT_LAMBDA {
         lanes.store(hn::MulSub(lanes.load(out + i), factor, shift), out + i);
@@ -214,7 +218,19 @@ void mix_rows(const RowBlock& block, const float* weights) {
   for (; c < block.columns; c += kLanes) mix_columns<1>(block, weights, c, Part(block.columns - c));
 }
 
-constexpr RowKernels kKernels{softmax, normalize, fold_rows, fold_columns, dot_rows, mix_rows};
+void scale_rows(const RowBlock& block, const float* factors) {
+  for (std::int64_t r = 0; r < block.rows; ++r) {
+    const float* in = block.in + r * block.in_stride;
+    float* out = block.out + r * block.out_stride;
+    const Vector factor = splat(factors[r]);
+    for_vectors(block.columns, [&](std::int64_t c, auto lanes) INGOT_LAMBDA {
+      lanes.store(lanes.load(in + c) * factor, out + c);
+    });
+  }
+}
+
+constexpr RowKernels kKernels{softmax,      scale_rows, normalize, fold_rows,
+                              fold_columns, dot_rows,   mix_rows};
 
 }  // namespace
 }  // namespace ingot::cpu::HWY_NAMESPACE

@@ -25,12 +25,15 @@ struct SoftmaxOptions {
   std::int64_t bias_stride = 0;
   bool log = false;
   bool zero_masked_rows = false;
+  /// If not null, gets for each row the factor that is then left out of it.
+  float* factors = nullptr;
 };
 
 enum class Fold : std::uint8_t { kSum, kProduct, kMin, kMax };
 
 struct RowKernels {
   void (*softmax)(const RowBlock& block, const SoftmaxOptions& options);
+  void (*scale_rows)(const RowBlock& block, const float* factors);
   void (*normalize)(const RowBlock& block, float epsilon, bool center, const Finish& finish);
   /// `out[r * out_stride]` is the fold of row r, over `divisor`.
   void (*fold_rows)(const RowBlock& block, Fold fold, float divisor);

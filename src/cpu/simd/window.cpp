@@ -1,5 +1,7 @@
 #include "cpu/simd/window.h"
 
+#include <algorithm>
+
 #include "cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -136,6 +138,65 @@ void convolve_three_wide(const WindowLine& line) {
                               INGOT_LAMBDA { convolve_three_wide<kLines, kStep>(w, c, lanes); });
 }
 
+/// Several outputs from `x`. Each input is loaded once for each line, and added to all that it
+/// touches.
+template <int kSize, int kStep, int kPixels, class Lanes>
+HWY_INLINE void convolve_pixels(const WindowLine& w, std::int64_t origin, std::int64_t x,
+                                std::int64_t c, Lanes lanes) {
+  const std::int64_t first = x * kStep - w.pad_before;
+  Vector sums[kPixels];
+  sums[0] = w.finish.bias != nullptr ? lanes.load(w.finish.bias + c) : zeros();
+  INGOT_UNROLL for (int p = 1; p < kPixels; ++p) sums[p] = sums[0];
+  for (const InputLine* line = w.lines; line != w.lines + w.line_count; ++line) {
+    Vector weights[kSize];
+    INGOT_UNROLL for (int tap = 0; tap < kSize; ++tap) {
+      weights[tap] = lanes.load(line->weights + tap * w.weight_stride + c);
+    }
+    const float* in = line->pixels + (origin + std::max<std::int64_t>(first, 0) * w.in_stride + c);
+    INGOT_UNROLL for (int i = 0; i < (kPixels - 1) * kStep + kSize; ++i) {
+      if (HWY_UNLIKELY(static_cast<std::uint64_t>(first + i) >=
+                       static_cast<std::uint64_t>(w.in_width)))
+        continue;
+      const Vector value = lanes.load(in);
+      in += w.in_stride;
+      INGOT_UNROLL for (int p = 0; p < kPixels; ++p) {
+        const int tap = i - p * kStep;
+        if (tap >= 0 && tap < kSize) sums[p] = hn::MulAdd(value, weights[tap], sums[p]);
+      }
+    }
+  }
+  INGOT_UNROLL for (int p = 0; p < kPixels; ++p) {
+    if (x + p >= w.out_width) break;
+    lanes.store(at_most(at_least(sums[p], splat(w.finish.least)), splat(w.finish.most)),
+                w.out + (x + p) * w.out_stride + c);
+  }
+}
+
+/// A dilated window makes, of every so many pixels, a line with a plain one.
+template <int kSize, int kStep>
+void convolve_wide(const WindowLine& line) {
+  constexpr int kPixels = 8;
+  const std::int64_t gap = line.dilation;
+  WindowLine w = line;
+  w.in_stride *= gap;
+  w.out_stride *= gap;
+  for (std::int64_t phase = 0; phase < std::min(gap, line.out_width); ++phase) {
+    std::int64_t skipped = 0;
+    if (gap > 1) {
+      skipped = ((phase - line.pad_before) % gap + gap) % gap;
+      w.pad_before = (skipped + line.pad_before - phase) / gap;
+      w.in_width = std::max<std::int64_t>(line.in_width - skipped + gap - 1, 0) / gap;
+      w.out_width = (line.out_width - phase + gap - 1) / gap;
+      w.out = line.out + phase * line.out_stride;
+    }
+    for (std::int64_t x = 0; x < w.out_width; x += kPixels) {
+      for_vectors(w.channels, [&](std::int64_t c, auto lanes) INGOT_LAMBDA {
+        convolve_pixels<kSize, kStep, kPixels>(w, skipped * line.in_stride, x, c, lanes);
+      });
+    }
+  }
+}
+
 void convolve(const WindowLine& w) {
   if (w.size == 3 && w.dilation == 1 && w.pad_before <= 2 && w.in_stride > 0) {
     if (w.line_count == 3 && w.step == 1) return convolve_three_wide<3, 1>(w);
@@ -143,6 +204,13 @@ void convolve(const WindowLine& w) {
     if (w.line_count == 3 && w.step == 2) return convolve_three_wide<3, 2>(w);
     if (w.line_count == 2 && w.step == 2) return convolve_three_wide<2, 2>(w);
   }
+  if (w.step == 1 && w.in_width > 0) {
+    if (w.size == 3) return convolve_wide<3, 1>(w);
+    if (w.size == 5) return convolve_wide<5, 1>(w);
+    if (w.size == 7) return convolve_wide<7, 1>(w);
+  }
+  if (w.size == 5 && w.step == 2 && w.dilation == 1 && w.in_width > 0)
+    return convolve_wide<5, 2>(w);
   slide_along<Kind::kConvolve>(w);
 }
 

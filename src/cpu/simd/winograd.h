@@ -22,7 +22,7 @@ struct WinogradOutput {
   /// The part of the tile that lies inside the output.
   std::int64_t rows = 0;
   std::int64_t columns = 0;
-  /// Without a gain.
+  /// With a gain only for integers.
   Finish finish;
 };
 
@@ -36,11 +36,17 @@ struct WinogradTransforms {
   void (*output)(const WinogradOutput& tile);
 };
 
-struct WinogradKernels {
-  WinogradTransforms two;
-  WinogradTransforms four;
-};
+/// `tile` is 2 or 4.
+const WinogradTransforms& winograd_transforms(Target target, std::int64_t tile);
 
-const WinogradKernels& winograd_kernels(Target target);
+/// On bytes, exactly, and only for AVX2. Each "float" of the input is two int16, and each of the
+/// products an int32. Weights are transformed as floats, and then made whole by `whole_factor` of
+/// the point's row and of its column.
+const WinogradTransforms& integer_winograd_transforms(std::int64_t tile);
+constexpr int whole_factor(std::int64_t tile, std::int64_t place) {
+  return tile == 2 ? 2 : place < 5 ? 24 : 1;
+}
+/// Taking those factors out again leaves this many bits of each sum.
+constexpr int exact_bits(std::int64_t tile) { return tile == 2 ? 30 : 26; }
 
 }  // namespace ingot::cpu

@@ -40,6 +40,7 @@ class Attention {
     packed_keys_ = binder.local_floats(packs_ ? keys_.floats() : 0);
     packed_values_ = binder.local_floats(packs_ ? values_.floats() : 0);
     scores_ = binder.local_floats(rows * score_stride_);
+    factors_ = binder.local_floats(rows);
     query_copy_ = binder.local_floats(rows * keys_.depth);
     bias_copy_ = binder.local_floats(bias_ && bias_->strides[3] != 1 ? rows * keys_.columns : 0);
   }
@@ -159,7 +160,8 @@ class Attention {
                                    {.scale = options_.scale,
                                     .bias = bias.data + r * bias.stride,
                                     .bias_stride = bias.stride,
-                                    .zero_masked_rows = options_.zero_masked_rows});
+                                    .zero_masked_rows = options_.zero_masked_rows,
+                                    .factors = head.scratch(factors_) + r});
       std::fill(scores + seen, scores + keys, 0.0F);
     }
   }
@@ -184,6 +186,8 @@ class Attention {
                                      .c_stride = stride,
                                      .cold_output = true});
     }
+    row_kernels(target_).scale_rows({out, stride, out, stride, rows, values_.columns},
+                                    head.scratch(factors_));
     if (options_.zero_masked_rows || keys_.columns == 0) return;
     for (std::int64_t r = 0; r < rows && keys_seen_by(first + r) == 0; ++r) {
       std::fill_n(out + r * stride, values_.columns, std::numeric_limits<float>::quiet_NaN());
@@ -208,6 +212,7 @@ class Attention {
   Local packed_keys_;
   Local packed_values_;
   Local scores_;
+  Local factors_;
   Local query_copy_;
   Local bias_copy_;
 };

@@ -39,6 +39,12 @@ bool supports(const ir::Node& node) {
   if (node.outputs.empty() || node.output()->dtype == DType::kString) return false;
   if (is_one_of<ir::Sizes, ir::Concat, ir::Pad, ir::Gather>(primitive)) return true;
   if (node.is<ir::Map>()) return is_plain_copy(node) || TileProgram::supports(node.program);
+  if (is_one_of<ir::Scatter, ir::CumSum>(primitive)) {
+    const DType type = node.output()->dtype;
+    const auto* scatter = node.as<ir::Scatter>();
+    return type == DType::kFloat32 || type == DType::kInt32 || type == DType::kInt64 ||
+           (scatter != nullptr && scatter->combine == ir::Combine::kReplace);
+  }
   if (node.is<ir::QuantizedMatMul>()) {
     const Shape& codes = node.inputs[1]->shape;
     return is_constant(codes) && element_count(codes) != 0 && TileProgram::supports(node.program);
@@ -61,7 +67,7 @@ bool supports(const ir::Node& node) {
 
 bool accepts(const ir::Node& node, int input, const plan::Layout& layout) {
   const ir::Primitive& primitive = node.primitive;
-  if (is_one_of<ir::Concat, ir::Pad, ir::Attention>(primitive)) return true;
+  if (is_one_of<ir::Concat, ir::Pad, ir::Scatter, ir::Attention>(primitive)) return true;
   if (node.is<ir::MatMul>()) {
     return input == 1 || layout.strides.back() == 1 || layout.shape.back() == 1;
   }
@@ -76,6 +82,8 @@ Kernel compile_step(const plan::Step& step, Compiler& compiler) {
   if (is_one_of<ir::Concat>(primitive)) return compile_concat(step);
   if (is_one_of<ir::Pad>(primitive)) return compile_pad(step);
   if (is_one_of<ir::Gather>(primitive)) return compile_gather(step);
+  if (is_one_of<ir::Scatter>(primitive)) return compile_scatter(step);
+  if (is_one_of<ir::CumSum>(primitive)) return compile_cumsum(step);
   if (is_one_of<ir::QuantizedMatMul>(primitive)) return compile_quantized_matmul(step, compiler);
   return compile_widened(step, compiler, compile_on_floats);
 }

@@ -22,6 +22,10 @@ Kernel compile_concat(const plan::Step& step);
 Kernel compile_pad(const plan::Step& step);
 Kernel compile_gather(const plan::Step& step);
 
+// These compute on float32, int32 and int64.
+Kernel compile_scatter(const plan::Step& step);
+Kernel compile_cumsum(const plan::Step& step);
+
 // These compute on float32.
 Kernel compile_reduce(const plan::Step& step);
 Kernel compile_softmax(const plan::Step& step);

@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <cstring>
 #include <optional>
 
+#include "base/fail.h"
 #include "cpu/epilogue.h"
 #include "cpu/packing.h"
 #include "cpu/simd/gemm.h"
@@ -21,36 +24,55 @@ constexpr std::int64_t kEnoughTiles = 32;
 
 /// Transformed weights: for each panel, a matrix for each point.
 struct Weights {
-  Weights(const Compiler& compiler, const Extents& shape, std::int64_t tile, int sharers)
-      : tile(tile),
+  Weights(Target target, WordFormat format, const Extents& shape, std::int64_t tile, int sharers)
+      : format(format),
+        channels(shape[3]),
+        tile(tile),
         points((tile + 2) * (tile + 2)),
-        transforms(tile == 2 ? winograd_kernels(compiler.target()).two
-                             : winograd_kernels(compiler.target()).four),
-        panels(compiler.target(), shape[3], shape[0], sharers) {}
+        gemm(format.is_integer() ? &integer_gemm_kernels(target).wide_pairs : &gemm_kernel(target)),
+        transforms(format.is_integer() ? integer_winograd_transforms(tile)
+                                       : winograd_transforms(target, tile)),
+        panels(target, format.words_for(channels), shape[0], sharers, format) {}
 
   std::int64_t offset(std::int64_t panel, std::int64_t point) const {
     return panels.offset(panel) * points + point * panels.depth * panels.stride_of(panel);
   }
 
   void pack(Target target, const float* source, float* packed) const {
-    const std::int64_t depth = panels.depth;
-    const std::int64_t point_stride = panels.width() * depth + 16;
+    const std::int64_t row = panels.depth * format.elements;
+    const std::int64_t point_stride = panels.width() * row + 16;
     std::vector<float> transformed(points * point_stride);
     for (std::int64_t panel = 0; panel < panels.count; ++panel) {
-      const Panels single(target, depth, panels.columns_in(panel), 1);
+      const Panels single(target, panels.depth, panels.columns_in(panel), 1);
       for (std::int64_t column = 0; column < single.columns; ++column) {
-        transforms.weights(source + (panels.first_column(panel) + column) * 9 * depth, depth,
-                           &transformed[column * depth], point_stride);
+        transforms.weights(source + (panels.first_column(panel) + column) * 9 * channels, channels,
+                           &transformed[column * row], point_stride);
       }
       for (std::int64_t point = 0; point < points; ++point) {
-        pack_panel(target, single, 0, transformed.data(), {point * point_stride, 1, depth},
-                   packed + offset(panel, point));
+        float* matrix = &transformed[point * point_stride];
+        if (format.is_integer()) make_whole(matrix, single.columns, point);
+        pack_panel(target, single, 0, matrix, {0, 1, row}, packed + offset(panel, point));
       }
     }
   }
 
+  /// Turns each row of floats into int16, which then fill its first half.
+  void make_whole(float* matrix, std::int64_t rows, std::int64_t point) const {
+    const auto factor = static_cast<float>(whole_factor(tile, point / (tile + 2)) *
+                                           whole_factor(tile, point % (tile + 2)));
+    std::vector<std::int16_t> whole(2 * panels.depth);
+    for (std::int64_t r = 0; r < rows; ++r, matrix += whole.size()) {
+      for (std::int64_t i = 0; i < channels; ++i)
+        whole[i] = static_cast<std::int16_t>(std::lrint(matrix[i] * factor));
+      std::memcpy(matrix, whole.data(), panels.depth * sizeof(float));
+    }
+  }
+
+  WordFormat format;
+  std::int64_t channels;
   std::int64_t tile;
   std::int64_t points;
+  const GemmKernel* gemm;
   WinogradTransforms transforms;
   Panels panels;
   const float* data = nullptr;
@@ -59,11 +81,14 @@ struct Weights {
 class Winograd {
  public:
   Winograd(Binder& binder, const plan::Step& step, const Weights& weights)
-      : gemm_(&gemm_kernel(binder.target())),
-        weights_(weights),
-        x_(binder, binder.view(step.inputs[0])),
+      : weights_(weights),
+        words_(binder, binder.view(step.inputs[0]), weights.format, 1),
+        x_(binder, words_.view()),
         out_shape_(binder.view(step.outputs[0]).shape),
-        epilogue_(binder, step, {.residual = true}),
+        epilogue_(binder, step,
+                  {.gain = weights.format.is_integer(),
+                   .residual = true,
+                   .integers = weights.format.is_integer()}),
         zeros_(weights.panels.depth),
         down_(divide_up(out_shape_[1], weights.tile)),
         across_(divide_up(out_shape_[2], weights.tile)),
@@ -87,6 +112,7 @@ class Winograd {
   }
 
   void operator()(const Frame& frame) const {
+    words_.prepare(frame);
     x_.prepare(frame);
     frame.pool.run(groups_ * blocks_, [&](std::int64_t index, int thread) {
       const std::int64_t group = index / blocks_;
@@ -153,17 +179,17 @@ class Winograd {
     const std::int64_t floats = panels.depth * panels.stride_of(panel);
     for (std::int64_t point = 0; point < weights_.points; ++point) {
       const float* b = weights_.data + weights_.offset(panel, point);
-      gemm_->multiply({.rows = count,
-                       .columns = static_cast<int>(panels.columns_in(panel)),
-                       .a = frame.data(inputs_, thread) + point * input_stride_,
-                       .a_stride = panels.depth,
-                       .depth = panels.depth,
-                       .b = b,
-                       .c = frame.data(products_, thread) + point * product_stride_,
-                       .c_stride = panels.width(),
-                       .upcoming = is_last && point + 1 == weights_.points
-                                       ? frame.next_reads(thread)
-                                       : Upcoming{b + floats, floats}});
+      weights_.gemm->multiply({.rows = count,
+                               .columns = static_cast<int>(panels.columns_in(panel)),
+                               .a = frame.data(inputs_, thread) + point * input_stride_,
+                               .a_stride = panels.depth,
+                               .depth = panels.depth,
+                               .b = b,
+                               .c = frame.data(products_, thread) + point * product_stride_,
+                               .c_stride = panels.width(),
+                               .upcoming = is_last && point + 1 == weights_.points
+                                               ? frame.next_reads(thread)
+                                               : Upcoming{b + floats, floats}});
     }
   }
 
@@ -198,8 +224,8 @@ class Winograd {
     }
   }
 
-  const GemmKernel* gemm_;
   Weights weights_;
+  WordRows words_;
   ContiguousRows x_;
   Extents out_shape_;
   Epilogue epilogue_;
@@ -221,7 +247,8 @@ class Winograd {
 
 /// The side of the tile that is expected to be fastest, or 0 for none. Times are in multiply-adds
 /// for each pair of an input and an output channel.
-std::int64_t best_tile(const Extents& out, std::int64_t channels, std::int64_t lanes) {
+std::int64_t best_tile(const Extents& out, std::int64_t channels, std::int64_t lanes,
+                       WordFormat format) {
   // Fetching a weight from memory takes as long as using it on this many rows.
   const double fetch = 1.8 * static_cast<double>(lanes);
   // Transforming a point costs as much as multiplying it by this many channels.
@@ -229,6 +256,7 @@ std::int64_t best_tile(const Extents& out, std::int64_t channels, std::int64_t l
   std::int64_t best = 0;
   double least = 0.85 * 9 * std::max(static_cast<double>(count_of(out, 0, 3)), fetch);
   for (const std::int64_t tile : {2, 4}) {
+    if (format.is_integer() && 9 * channels * 255 * 128 >> (exact_bits(tile) - 1) != 0) continue;
     const auto tiles =
         static_cast<double>(out[0] * divide_up(out[1], tile) * divide_up(out[2], tile));
     const double transforms = tiles * (kTransform / channels + kTransform / out[3]);
@@ -245,7 +273,11 @@ std::int64_t best_tile(const Extents& out, std::int64_t channels, std::int64_t l
 std::optional<Kernel> compile_winograd(const plan::Step& step, Compiler& compiler) {
   const auto& conv = std::get<ir::Conv>(step.primitive);
   const Extents ones{1, 1};
-  if (!is_float(step.inputs[0].dtype) || conv.groups != 1 || conv.window.size != Extents{3, 3} ||
+  const WordFormat format = format_of(step, compiler.target());
+  // Transformed bytes need 16 bits, which is how AVX2 multiplies them anyway.
+  const bool suits =
+      !format.is_integer() || (format.elements == 2 && compiler.target() == Target::kAvx2);
+  if (!suits || conv.groups != 1 || conv.window.size != Extents{3, 3} ||
       conv.window.strides != ones || conv.window.dilations != ones ||
       !compiler.is_constant(step.inputs[1])) {
     return std::nullopt;
@@ -253,18 +285,22 @@ std::optional<Kernel> compile_winograd(const plan::Step& step, Compiler& compile
   const Extents shape = compiler.usual_view(step.inputs[1]).shape;
   if (std::min(shape[0], shape[3]) < kLeastChannels) return std::nullopt;
   const Extents out = compiler.usual_image(step.outputs[0]);
-  const std::int64_t tile = best_tile(out, shape[3], gemm_kernel(compiler.target()).lanes);
+  const std::int64_t tile = best_tile(out, shape[3], gemm_kernel(compiler.target()).lanes, format);
   if (tile == 0) return std::nullopt;
 
   const bool few_tiles = count_of(out, 0, 3) < tile * tile * kEnoughTiles * compiler.threads();
-  Weights weights(compiler, shape, tile, few_tiles ? compiler.threads() : 1);
+  Weights weights(compiler.target(), format, shape, tile, few_tiles ? compiler.threads() : 1);
   weights.data = compiler.weights().pack(
       step.inputs[1], DType::kFloat32, weights.points * weights.panels.floats(),
       [weights, target = compiler.target()](const void* from, float* to) {
         weights.pack(target, static_cast<const float*>(from), to);
       });
+  const std::int64_t growth =
+      weights.points * weights.panels.floats() * std::int64_t{sizeof(float)} -
+      count_of(shape) * (format.is_integer() ? 1 : 4);
   return Kernel{
-      tile == 2 ? "Winograd 2x2" : "Winograd 4x4",
+      tactic_of(format, fmt::format("Winograd {0}x{0} (+{1:.2f} MB)", tile,
+                                    static_cast<double>(growth) / 1e6)),
       [&step, weights](Binder& binder) -> Task { return Winograd(binder, step, weights); }};
 }
 
