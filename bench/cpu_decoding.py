@@ -13,9 +13,10 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-import cpu_runtimes as runtimes
 import numpy as np
 import onnx
+
+import cpu_runtimes as runtimes
 
 
 def with_plain_products(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -17,8 +17,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-import cpu_runtimes as runtimes
 import numpy as np
+
+import cpu_runtimes as runtimes
 
 
 def write_tiny_model(path: Path) -> None:

@@ -13,8 +13,9 @@ import statistics
 import sys
 from pathlib import Path
 
-import cpu_runtimes as runtimes
 import numpy as np
+
+import cpu_runtimes as runtimes
 
 
 def compare(folder: Path, args: argparse.Namespace) -> float:

@@ -10,8 +10,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import cpu_runtimes as runtimes
 import numpy as np
+
+import cpu_runtimes as runtimes
 
 
 def cosine(a: Any, b: Any) -> float:

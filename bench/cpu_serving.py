@@ -12,8 +12,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import cpu_runtimes as runtimes
 import numpy as np
+
+import cpu_runtimes as runtimes
 
 
 def make_feeds() -> list[runtimes.Feed]:
