@@ -21,6 +21,7 @@ from ingot._network import (
 )
 from ingot._network_values import DimensionSnapshot
 from ingot._open import build, load
+from ingot._ort_session import InferenceSession
 from ingot._outputs import LogicalOutputDesc, PackedOutputs
 from ingot._pipeline import Pipeline, PipelineCounts, PipelineResult
 from ingot._quantize import QuantizedLayer, QuantizeReport, quantize
@@ -46,6 +47,7 @@ __all__ = [
     "Engine",
     "Error",
     "IfConditional",
+    "InferenceSession",
     "Layer",
     "LogicalOutputDesc",
     "Loop",
