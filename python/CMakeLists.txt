@@ -1,4 +1,8 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module NumPy)
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "Python 3.11, its headers or NumPy is missing. On Debian: "
+                      "apt-get install python3-dev, and pip install numpy")
+endif()
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
@@ -20,4 +24,9 @@ if(SKBUILD)
   install(TARGETS _native DESTINATION ingot)
   install(FILES ${sources} DESTINATION ingot)
   install(FILES _ingot_command.py DESTINATION .)
+  # The terms of the libraries whose code the wheel holds.
+  foreach(name libcli11 libfmt libhwy libminizip libprotozero libxxhash nlohmann-json3 zlib1g)
+    install(FILES /usr/share/doc/${name}-dev/copyright DESTINATION ingot/licenses RENAME ${name}
+            OPTIONAL)
+  endforeach()
 endif()
