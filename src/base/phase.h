@@ -1,4 +1,4 @@
-// How a build tells `watch_progress` where it is.
+// How a build or a run tells `watch_progress` where it is.
 #pragma once
 
 #include <cstddef>
@@ -17,5 +17,13 @@ class Phase {
   struct State;
   std::shared_ptr<State> state_;
 };
+
+/// Whether what this thread is running has been cancelled. It takes a few nanoseconds, except that
+/// twenty times a second it asks the caller's `report`: hold no lock that that might need.
+bool is_cancelled();
+/// Throws if `is_cancelled`.
+void check_cancelled();
+/// Whether this thread is inside a `report`, below which its own build or run is suspended.
+bool is_reporting();
 
 }  // namespace ingot
