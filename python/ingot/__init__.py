@@ -1,6 +1,7 @@
 """Compiles ONNX models into engines, and runs them on an NVIDIA GPU or a CPU."""
 
 from ingot import _pickle  # noqa: F401 (it registers Engine with pickle)
+from ingot._cancel import cancel_on
 from ingot._native import (
     Context,
     Engine,
@@ -69,6 +70,7 @@ __all__ = [
     "TensorSpec",
     "__version__",
     "build",
+    "cancel_on",
     "gpu_unavailable_reason",
     "load",
     "quantize",

@@ -1,9 +1,11 @@
 import os
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, final
 
 from numpy.typing import DTypeLike, NDArray
 
+from ingot._cancel import Event
 from ingot._network import Network
 from ingot._open import ModelProto
 from ingot._outputs import LogicalOutputDesc, PackedOutputs
@@ -14,6 +16,7 @@ _Path = str | os.PathLike[str]
 _Shapes = Mapping[str, Sequence[int] | Sequence[Sequence[int]]]
 
 __version__: str
+cancel_events: ContextVar[tuple[Event, ...]]
 
 @final
 class Tensor:

@@ -2,15 +2,25 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "convert.h"
 
 namespace ingot::python {
 
+/// Ctrl-C and `cancel_on` stop `work`. `progress` is None or the keyword of `ingot.build`.
+void call_without_gil(const std::function<void()>& work, nb::handle progress = nb::none());
+
 template <class Work>
 auto without_gil(Work work) {
-  const nb::gil_scoped_release unlocked;
-  return work();
+  using Result = decltype(work());
+  if constexpr (std::is_void_v<Result>) {
+    call_without_gil(std::ref(work));
+  } else {
+    std::optional<Result> result;
+    call_without_gil([&] { result.emplace(work()); });
+    return std::move(*result);
+  }
 }
 
 /// An Engine or a Context, with the keys of its results made once.
@@ -36,7 +46,7 @@ struct Runner {
 using PyEngine = Runner<Engine>;
 using PyContext = Runner<Context>;
 
-/// Releases the GIL. Ctrl-C stops `open`, and `progress` is None or the keyword of `ingot.build`.
+/// As `call_without_gil`.
 PyEngine open_engine(const std::function<Engine()>& open, nb::handle progress = nb::none());
 
 /// For any source that `build` takes. `keywords` holds those of `ingot.build`.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/phase.h"
 #include "cpu/block.h"
 
 namespace ingot::cpu {
@@ -84,6 +85,7 @@ class Queue final : public plan::Queue {
     std::size_t step = 0;
     try {
       for (; step < bound.tasks.size(); ++step) {
+        check_cancelled();
         before_step(step);
         frame.upcoming = bound.upcoming[step];
         if (bound.tasks[step]) bound.tasks[step](frame);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/phase.h"
 #include "eval/eval.h"
 #include "eval/kernels.h"
 #include "eval/symbols.h"
@@ -66,6 +67,7 @@ std::vector<Tensor> run_loop(const ir::Node& node, Inputs inputs, SymbolValues& 
   arguments[1] = scalar_for(*body.inputs[1], 1);
   std::vector<std::vector<Tensor>> stacks(node.outputs.size() - carried);
   for (int64_t trip = 0; go && trip < limit; ++trip) {
+    check_cancelled();
     arguments[0] = scalar_for(*body.inputs[0], trip);
     const std::vector<Tensor> results = enter(body, arguments, symbols, runner);
     go = read_scalar(results[0], runner) != 0;

@@ -1,8 +1,7 @@
 #include "engine/refit/fair_mutex.h"
 
-#include <pthread.h>
-
 #include "base/fail.h"
+#include "base/fork.h"
 
 namespace ingot::engine {
 namespace {
@@ -13,19 +12,15 @@ constexpr std::uint32_t kWriter = 1U << 23;
 constexpr std::uint32_t kOneFork = 1U << 24;
 constexpr std::uint32_t kForks = ~(kOneFork - 1);
 
-/// How many forks lie between the first process and this one.
-std::atomic<std::uint32_t> forks{0};
+std::uint32_t forks() { return fork_count() * kOneFork; }
 
 }  // namespace
 
-FairMutex::FairMutex() : state_(forks.load()) {
-  [[maybe_unused]] static const int registered =
-      pthread_atfork(nullptr, nullptr, [] { forks += kOneFork; });
-}
+FairMutex::FairMutex() : state_(forks()) {}
 
 void FairMutex::enter(std::uint32_t amount) {
   for (std::uint32_t seen = state_.load();;) {
-    const bool inherited = (seen & kForks) != forks;
+    const bool inherited = (seen & kForks) != forks();
     if (seen & kWriter) {
       if (inherited) {
         fail(ErrorCode::kInvalidValue,
@@ -34,7 +29,7 @@ void FairMutex::enter(std::uint32_t amount) {
       }
       state_.wait(seen);
       seen = state_.load();
-    } else if (state_.compare_exchange_weak(seen, (inherited ? forks.load() : seen) + amount)) {
+    } else if (state_.compare_exchange_weak(seen, (inherited ? forks() : seen) + amount)) {
       return;
     }
   }

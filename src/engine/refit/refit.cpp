@@ -4,6 +4,7 @@
 
 #include "base/elements.h"
 #include "base/file.h"
+#include "base/phase.h"
 #include "engine/core.h"
 #include "engine/guarded.h"
 #include "engine/promotion.h"
@@ -27,6 +28,11 @@ DiagnosticSnapshot refit_with(Core& core, const RefitOptions& options,
   try {
     return engine::guarded([&] {
       core.check_refittable();
+      if (is_reporting()) {
+        fail(kFailed,
+             "a refit waits for runs, and this one was called by a signal handler or a progress "
+             "function that has interrupted one: refit from another thread, or after the run");
+      }
       const std::lock_guard lock(core.mutex());
       std::vector<Replacement> replacements = choose();
       const std::size_t count = replacements.size();
