@@ -380,6 +380,7 @@ const std::vector<Case>& cases() {
       {"long_rows", kF32, rows(70000), {2}},
       {"masked_attention", kF16, attention(64, true, false), {128, 1, 77, 300}},
       {"causal_attention", kBf16, attention(40, false, true, 2), {197, 16}},
+      {"small_attention", kF16, attention(16, true, true, 1), {19}},
       {"plain_attention", kF32, attention(21, true, true, 1), {45, 1}},
       {"lstm", kF16, recurrent({Cell::kLstm}, 256, 2, false), {1, 9}},
       {"gru", kF16, recurrent({Cell::kGru}, 512, 1, false), {10, 3}},

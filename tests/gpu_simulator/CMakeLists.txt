@@ -1,19 +1,16 @@
-# One library under the names of NVIDIA's four, in gpu-simulator/. It needs the real NVRTC.
+# One library under the names of NVIDIA's four, in gpu-simulator/. It needs a toolkit's NVRTC.
 find_file(INGOT_NVRTC libnvrtc.so.13 PATHS ${INGOT_CUDA_INCLUDE}/../lib64 ${INGOT_CUDA_INCLUDE}/../lib)
-if(NOT INGOT_NVRTC)
-  message(STATUS "No CUDA toolkit, so no GPU simulator")
-  return()
-endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(gpu_simulator MODULE ${sources})
 target_link_libraries(gpu_simulator PRIVATE ingot_cuda_headers ${CMAKE_DL_LIBS})
 target_compile_definitions(gpu_simulator PRIVATE NVRTC_PATH="${INGOT_NVRTC}")
-target_compile_options(gpu_simulator PRIVATE -O2 -fno-sanitize=all)
-target_link_options(gpu_simulator PRIVATE -fno-sanitize=all)
 set_source_files_properties(matrices.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set(folder ${PROJECT_BINARY_DIR}/gpu-simulator)
 set_target_properties(gpu_simulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder})
+if(NOT INGOT_NVRTC)
+  return()
+endif()
 file(MAKE_DIRECTORY ${folder})
 foreach(name libcuda.so.1 libnvrtc.so.13 libcublasLt.so.13 libcudnn.so.9)
   file(CREATE_LINK libgpu_simulator.so ${folder}/${name} SYMBOLIC)
