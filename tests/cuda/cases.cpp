@@ -342,6 +342,10 @@ const std::vector<Case>& cases() {
       {"small_product", kF16, dense(0, 1544, 200), {70, 1, 300, 0}},
       {"one_row_product", kF16, dense(1, 520, 1001)},
       {"large_product", kF16, dense(0, 200, 760), {12001, 5}},
+      // With SIMULATED_MULTIPROCESSORS=4, these three reach the tilings of the large ones.
+      {"medium_product", kF16, dense(0, 456, 760), {530}},
+      {"medium_conv", kF16, conv({21, 19}, 16, 128, square(3, 1)), {3}},
+      {"medium_int8_product", DType::kInt8, byte_product(144, 96), {1100}},
       {"narrow_product", kF16, dense(0, 24, 16), {60000, 129}},
       {"normalized_products", kF16, normalized_products(160), {35, 1, 200}},
       {"large_normalized_products", kF16, normalized_products(256), {4500}},
