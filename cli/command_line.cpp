@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "engine/line.h"
 
 namespace ingot::cli {
 
@@ -52,6 +53,14 @@ Option keep_fp32_option(std::vector<std::string>& patterns) {
       .help = "Layers that stay in float32: an operator, or a name with * for any text; repeatable",
       .read = [&](const std::string& text) { patterns.push_back(text); },
       .repeats = true};
+}
+
+Option line_option(Arguments& arguments) {
+  return {"--line", "8|10|11", "The TensorRT API line to keep to", [&](const std::string& text) {
+            const int line = static_cast<int>(parse_number(text, 0, 99));
+            engine::check_line(line);
+            arguments.options.line = line;
+          }};
 }
 
 std::vector<Option> model_options(Arguments& arguments) {

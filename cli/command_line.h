@@ -60,6 +60,7 @@ struct Registration {
 
 Option device_option(Arguments& arguments);
 Option threads_option(Arguments& arguments);
+Option line_option(Arguments& arguments);
 Option keep_fp32_option(std::vector<std::string>& patterns);
 /// The model, --device, --threads, and what is compiled: --precision and the like.
 std::vector<Option> model_options(Arguments& arguments);

@@ -1,6 +1,6 @@
 """Compiles ONNX models into engines, and runs them on an NVIDIA GPU or a CPU."""
 
-from ingot import _pickle  # noqa: F401 (it registers Engine with pickle)
+from ingot import _pickle, gates  # noqa: F401 (_pickle registers Engine with pickle)
 from ingot._cancel import cancel_on
 from ingot._native import (
     Context,
@@ -71,6 +71,7 @@ __all__ = [
     "__version__",
     "build",
     "cancel_on",
+    "gates",
     "gpu_unavailable_reason",
     "load",
     "quantize",

@@ -24,14 +24,17 @@ std::unique_ptr<plan::Backend> make_backend(const RuntimeOptions& runtime, Preci
     fail(ErrorCode::kInvalidValue, "concurrent_runs is {}; expected at least 1",
          runtime.concurrent_runs);
   }
-  const std::optional<Device> device = parse_device(runtime.device);
-  if (device ? device->kind == Device::Kind::kCuda : !cuda::unavailable_reason(0)) {
-    return cuda::make_backend(device ? device->index : 0, precision);
-  }
+  const Device device = choose_device(runtime.device);
+  if (device.kind == Device::Kind::kCuda) return cuda::make_backend(device.index, precision);
   return cpu::make_backend(runtime.threads, precision);
 }
 
 }  // namespace
+
+Device choose_device(std::string_view text) {
+  if (const std::optional<Device> device = parse_device(text)) return *device;
+  return cuda::unavailable_reason(0) ? Device{} : Device{Device::Kind::kCuda, 0};
+}
 
 Engine Core::make_engine(Recipe recipe, const RuntimeOptions& runtime) {
   const std::optional<int> line = recipe.options.line;

@@ -12,6 +12,9 @@
 
 namespace ingot::engine {
 
+/// What `RuntimeOptions::device` means on this machine.
+Device choose_device(std::string_view text);
+
 class Core {
  public:
   static Engine make_engine(Recipe recipe, const RuntimeOptions& runtime);

@@ -31,7 +31,8 @@ def run_python(page, with_torch):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/refit.md", "docs/from-tensorrt.md"]
+    "page",
+    ["README.md", "docs/python.md", "docs/refit.md", "docs/gates.md", "docs/from-tensorrt.md"],
 )
 def test_python_examples(page):
     run_python(page, with_torch=False)
@@ -43,7 +44,8 @@ def test_python_examples_on_a_gpu(gpu):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/command.md", "docs/refit.md", "docs/from-tensorrt.md"]
+    "page",
+    ["README.md", "docs/command.md", "docs/refit.md", "docs/gates.md", "docs/from-tensorrt.md"],
 )
 def test_command_examples(command, page):
     lines = "".join(blocks(page, "sh")).splitlines()
