@@ -2,7 +2,6 @@
 
 #include <mutex>
 
-#include "cuda/fold_norms.h"
 #include "cuda/runtime/parallel.h"
 #include "cuda/tuner.h"
 
@@ -24,7 +23,6 @@ void upload(CUdeviceptr address, const Tensor& tensor, CUstream stream) {
 Block::Block(const Gpu& gpu, plan::Plan plan, const SymbolValues& usual, Precision precision,
              plan::TuningCache& tuning)
     : gpu_(gpu), plan_(std::move(plan)) {
-  if (!std::getenv("INGOT_NO_FOLD")) fold_norms(plan_, usual, gpu.target, precision);
   weight_addresses_.resize(plan_.buffers.size());
   for (std::vector<Tactic>& tactics : choose_tactics(gpu, plan_, usual, precision, tuning)) {
     std::vector<Choice>& choices = choices_.emplace_back();

@@ -2,6 +2,8 @@
 
 #include <list>
 
+#include "base/phase.h"
+
 namespace ingot::cuda {
 namespace {
 
@@ -88,6 +90,7 @@ void follow_steps(std::span<const Control> steps, CUstream stream,
     return go != 0;
   };
   for (int i = 0; i < std::ssize(steps); ++i) {
+    check_cancelled();
     launch(i);
     const bool opens = steps[i] == Control::kIf || steps[i] == Control::kLoop;
     if (steps[i] == Control::kElse || (opens && !decision(i))) {

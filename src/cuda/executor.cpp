@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/phase.h"
 #include "cuda/control_flow.h"
 #include "cuda/launch.h"
 #include "plan/memory.h"
@@ -226,10 +227,11 @@ void Executor::build_graph(Binding& binding) try {
       capture(gpu_, own_stream_, [&] { capture_steps(gpu_, binding.controls, own_stream_, add); });
   binding.executable = instantiate(gpu_, binding.graph.get());
   binding.captured_buffers = binding.buffers;
-} catch (const Error&) {
+} catch (const Error& error) {
   // Another thread spoils a capture by waiting for the whole GPU. The steps are launched one by one
   // this time, which reports any real failure.
-  if (std::getenv("INGOT_LOG_TUNING") != nullptr) throw;
+  if (std::getenv("INGOT_LOG_TUNING") != nullptr)
+    fmt::print(stderr, "no graph: {}\n", error.what());
   binding.graph.reset();
 }
 
@@ -255,6 +257,7 @@ void Executor::run(const Block& block, const SymbolValues& symbols, std::span<co
     }
     binding.captured_buffers = binding.buffers;
     CU(cuGraphLaunch, binding.executable.get(), stream);
+    has_run_loops_ = has_run_loops_ || binding.has_control_flow();
   } else {
     follow(binding, stream, [&](int i, const Frame& frame) { binding.start(i, frame); });
   }
@@ -285,6 +288,18 @@ std::vector<plan::StepReport> Executor::profile(const Block& block, const Symbol
   binding.copy_staged(Kind::kOutput, outputs, own_stream_);
   CU(cuStreamSynchronize, own_stream_);
   return reports;
+}
+
+void Executor::wait_for_loops(CUevent done) {
+  while (has_run_loops_ && CU_TRY(cuEventQuery, done) == CUDA_ERROR_NOT_READY) {
+    if (!is_cancelled()) continue;
+    // A loop stops at any fault.
+    *fault_ = 1;
+    CU(cuEventSynchronize, done);
+    *fault_ = 0;
+    check_cancelled();
+  }
+  has_run_loops_ = false;
 }
 
 void Executor::check_fault() {

@@ -22,7 +22,9 @@ class Executor {
   std::vector<plan::StepReport> profile(const Block& block, const SymbolValues& symbols,
                                         std::span<const Tensor> inputs,
                                         std::span<const Tensor> outputs);
-  /// Throws, once, if a kernel has met an index out of range.
+  /// Comes before any other wait for `done`, since a loop may never end. Throws if cancelled.
+  void wait_for_loops(CUevent done);
+  /// Throws, once, if a kernel has met an index out of range or an overflow.
   void check_fault();
 
  private:
@@ -46,6 +48,7 @@ class Executor {
   std::map<Key, std::list<Binding>::iterator> by_key_;
   /// Host memory that kernels write to.
   std::shared_ptr<volatile int> fault_;
+  bool has_run_loops_ = false;
   /// A step's fault code is one more than its index here.
   std::vector<const plan::Step*> steps_;
   std::map<const Block*, int> first_step_;

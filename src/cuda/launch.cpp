@@ -57,8 +57,7 @@ std::shared_ptr<const Function> load(const Gpu& gpu, const Kernel& kernel,
   }
   // Kernels that divide a multiprocessor's memory differently cannot overlap on it.
   CU(cuFuncSetAttribute, function->handle, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
-     std::getenv("INGOT_CARVEOUT") ? std::atoi(std::getenv("INGOT_CARVEOUT"))
-                                   : CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
+     CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
   return function;
 }
 

@@ -42,7 +42,7 @@ class Queue : public plan::Queue {
   Queue& operator=(const Queue&) = delete;
 
   ~Queue() override {
-    if (CU_TRY(cuCtxPushCurrent, gpu_.context) != CUDA_SUCCESS) return;
+    if (is_forked() || CU_TRY(cuCtxPushCurrent, gpu_.context) != CUDA_SUCCESS) return;
     CU_TRY(cuEventSynchronize, pool_->last_work());
     executor_.reset();
     pool_->close();
@@ -103,6 +103,7 @@ class Queue : public plan::Queue {
 
   std::vector<Tensor> to_host(std::span<const Tensor> tensors) override {
     const GpuScope scope(gpu_);
+    executor_->wait_for_loops(pool_->last_work());
     std::vector<Tensor> copies(tensors.begin(), tensors.end());
     for (Tensor& tensor : copies) {
       if (tensor.device().kind == Device::Kind::kCpu) continue;
@@ -140,6 +141,7 @@ class Queue : public plan::Queue {
 
   void synchronize() override {
     const GpuScope scope(gpu_);
+    executor_->wait_for_loops(pool_->last_work());
     CU(cuEventSynchronize, pool_->last_work());
     while (!in_flight_.empty()) retire_oldest();
     executor_->check_fault();

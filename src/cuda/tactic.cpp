@@ -1,7 +1,6 @@
 #include "cuda/tactic.h"
 
 #include "base/fail.h"
-#include "cuda/fold_norms.h"
 #include "cuda/tactics/families.h"
 
 namespace ingot::cuda {
@@ -41,10 +40,6 @@ Tactic Candidate::build() const {
 
 Candidates candidates_for(const Problem& problem) {
   Candidates candidates;
-  if (has_folded_norm(problem.step)) {
-    add_hopper_product(problem, candidates);
-    return candidates;
-  }
   for (const auto add : {add_map, add_control, add_reduce, add_ordered, add_rows, add_channelwise,
                          add_hopper_product, add_quantized_product, add_cublas, add_cudnn,
                          add_tiled_product, add_attention, add_recurrent}) {

@@ -347,8 +347,8 @@ const std::vector<Case>& cases() {
       {"medium_conv", kF16, conv({21, 19}, 16, 128, square(3, 1)), {3}},
       {"medium_int8_product", DType::kInt8, byte_product(144, 96), {1100}},
       {"narrow_product", kF16, dense(0, 24, 16), {60000, 129}},
-      {"normalized_products", kF16, normalized_products(160), {35, 1, 200}},
-      {"large_normalized_products", kF16, normalized_products(256), {4500}},
+      {"normalized_products", kF16, normalized_products(160), {35}},
+
       {"bf16_product", kBf16, dense(33, 128, 96)},
       {"tf32_product", kF32, dense(0, 100, 72), {65, 3}, Precision::kTf32},
       {"narrowed_product", kF32, dense(0, 64, 64), {65, 3}, Precision::kFp16},

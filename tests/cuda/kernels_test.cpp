@@ -6,7 +6,6 @@
 
 #include "cuda/backend.h"
 #include "cuda/cases.h"
-#include "cuda/fold_norms.h"
 #include "cuda/lowering.h"
 #include "cuda/runtime/compiler.h"
 #include "cuda/runtime/parallel.h"
@@ -33,7 +32,6 @@ class Survey : public Lowering {
 
   std::unique_ptr<plan::Block> compile(plan::Plan plan, const SymbolValues& usual,
                                        plan::TuningCache& /*tuning*/) override {
-    fold_norms(plan, usual, target(), precision());
     for (const Task& task : tasks_of(plan, usual, target(), precision())) {
       const auto is_reached = [&](std::int64_t n) {
         return !task.sizes.holds || task.sizes.holds({n});
@@ -86,15 +84,6 @@ TEST_P(Kernels, Compile) {
       EXPECT_FALSE(compile(sources[i], target.architecture).empty());
     });
   }
-}
-
-TEST(FoldNorms, LeavesOnlyProductsOnHopper) {
-  const Case& test = *std::ranges::find(cases(), "normalized_products", &Case::name);
-  Sketch sketch(test.dtype);
-  test.draw(sketch);
-  const Survey survey(test, sketch, {"H100", 90, 132, 227 << 10});
-  EXPECT_EQ(survey.usual_keys.size(), 4);
-  for (const auto& [key, tactics] : survey.tactics) EXPECT_EQ(tactics[0].id.name, "hopper_product");
 }
 
 TEST_P(Kernels, MatchTheReference) {

@@ -5,7 +5,6 @@
 
 #include "base/fail.h"
 #include "cuda/codegen/scalar_code.h"
-#include "cuda/fold_norms.h"
 
 namespace ingot::cuda {
 namespace {
@@ -31,11 +30,8 @@ class EpilogueWriter {
     ir::Program program = step_.program;
     if (program.empty()) program.push_back({Op::kResult, ir::held_type(output_.dtype)});
     std::string body;
-    const bool has_sums = has_folded_norm(step_);
     for (int i = 0; i < std::ssize(program); ++i) {
-      const bool per_row = has_sums && hoist(program[i], i);
-      body += fmt::format("      const auto v{} = {};\n", i,
-                          per_row ? fmt::format("s.v{}", i) : code_of(program[i]));
+      body += fmt::format("      const auto v{} = {};\n", i, code_of(program[i]));
     }
     const std::string type = type_code(ir::held_type(output_.dtype));
     body += fmt::format("      values[i] = to<{}>(v{});\n", type, program.size() - 1);
@@ -47,24 +43,19 @@ class EpilogueWriter {
       store = "";
     }
 
-    writer_.declare("struct Operands {\n" + fields_ + "};\nstruct RowSums {\n" + sum_fields_ +
-                    "};");
-    writer_.member("INLINE void fetch_sums(RowSums& s, int row) const {\n" + sum_loads_ + "  }");
+    writer_.declare("struct Operands {\n" + fields_ + "};");
     for (const auto& [name, loads] :
          {std::pair("weights", weight_loads_), {"values", value_loads_}}) {
       writer_.member(fmt::format(
           "INLINE void fetch_{}(Operands& o, int row, int column) const {{\n{}  }}", name, loads));
     }
     writer_.member(fmt::format(R"(template <class R>
-  INLINE auto finish(const Operands& o, int row, int column, const R (&result)[kWidth],
-                     const RowSums& s = {{}}) const {{
-    Vec<{}, kWidth> all;
-    auto& values = all.lanes;
+  INLINE void finish(const Operands& o, int row, int column, const R (&result)[kWidth]) const {{
+    {} values[kWidth];
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {{
 {}    }}
 {}
-    return all;
   }})",
                                type, body, store));
     writer_.member(R"(template <class R>
@@ -103,30 +94,6 @@ class EpilogueWriter {
   bool may_approximate() const {
     const Precision asked = writer_.problem().precision;
     return size_of(output_.dtype) <= 2 && (asked == Precision::kFp16 || asked == Precision::kBf16);
-  }
-
-  /// Computes, once a row, what depends only on summed operands. Returns whether `index` does.
-  bool hoist(const ir::Instruction& instruction, int index) {
-    const auto is_hoisted = [&](int argument) { return hoisted_.contains(argument); };
-    std::string code;
-    if (instruction.op == Op::kLoad && is_summed(step_, instruction.slot)) {
-      const plan::Operand& operand = step_.inputs[instruction.slot];
-      const std::string name = fmt::format("in{}", instruction.slot);
-      writer_.pointer(name, operand);
-      writer_.offset_function(name + "_row", operand.layout, 0, last_);
-      code = fmt::format("quad_sum<{1}>({0} + {0}_row(row))", name,
-                         operand.layout.shape.back().value());
-    } else if (instruction.op == Op::kLiteral ||
-               (ir::arity_of(instruction.op) > 0 &&
-                std::ranges::all_of(instruction.args, is_hoisted))) {
-      code = operation_code(instruction, false);
-    } else {
-      return false;
-    }
-    hoisted_.insert(index);
-    sum_fields_ += fmt::format("  {} v{};\n", type_code(ir::held_type(instruction.type)), index);
-    sum_loads_ += fmt::format("    const auto v{0} = s.v{0} = {1};\n", index, code);
-    return true;
   }
 
   std::string load(int slot) {
@@ -194,12 +161,10 @@ class EpilogueWriter {
   /// A row may end within a vector.
   const bool ragged_;
   std::set<std::string> declared_;
-  std::set<int> hoisted_;
+
   std::string fields_;
   std::string weight_loads_;
   std::string value_loads_;
-  std::string sum_fields_;
-  std::string sum_loads_;
 };
 
 }  // namespace

@@ -147,23 +147,6 @@ INLINE void copy_vector(T* target, const T* source) {
   *reinterpret_cast<Vec<T, N>*>(target) = load<N>(source);
 }
 
-/// The sum of N floats, which each four neighbouring lanes of a converged warp share.
-template <int N>
-INLINE float quad_sum(const float* terms) {
-  constexpr int kStep = N % 16 == 0 ? 4 : N % 8 == 0 ? 2 : 1;
-  float sum = 0;
-#pragma unroll
-  for (int first = 0; first < N; first += 4 * kStep) {
-    const int at = first + threadIdx.x % 4 * kStep;
-    if (N % 4 != 0 && at >= N) break;
-    const auto some = load<kStep>(terms + at);
-#pragma unroll
-    for (int i = 0; i < kStep; ++i) sum += some[i];
-  }
-  sum += __shfl_xor_sync(kWholeWarp, sum, 1);
-  return sum + __shfl_xor_sync(kWholeWarp, sum, 2);
-}
-
 /// Lets the next kernel start and fetch its weights while this one runs.
 INLINE void release_next_kernel() {
 #if __CUDA_ARCH__ >= 900

@@ -183,8 +183,6 @@ class Consumer {
       await_previous_kernel();
 #pragma unroll
       for (int band = 0; band < kBandsAhead; ++band) fetch_values(band);
-#pragma unroll
-      for (int i = 0; i < kRows; ++i) a_.fetch_sums(row_sums_[i], safe_row(i));
 
       // Waiting out of turn could mistake an earlier lap of the ring for this one.
       if (kTakeTurns && tile != share_.first_tile) {
@@ -309,19 +307,6 @@ class Consumer {
     }
   }
 
-  /// Even lanes total the values of a band, and odd lanes their squares.
-  template <class Values>
-  INLINE void write_row_sums(const Values& values, int row, int column) const {
-    float sum = 0, squares = 0;
-#pragma unroll
-    for (int j = 0; j < 8; ++j) sum += values[j], squares += values[j] * values[j];
-    const u32 quad = 15U << (lane() & 28);
-    const int odd = lane() % 2;
-    float total = (odd ? squares : sum) + __shfl_xor_sync(quad, odd ? sum : squares, 1);
-    total += __shfl_xor_sync(quad, total, 2);
-    if (lane() % 4 < 2) a_.row_sums[(2 * row + odd) * (Args::columns / 32) + column / 32] = total;
-  }
-
   INLINE void finish() {
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
@@ -333,9 +318,7 @@ class Consumer {
 #pragma unroll
         for (int j = 0; j < 8; ++j) result[j] = sum(band, i, j);
         add_partial_sums(piece(band, i), result);
-        const auto values =
-            a_.finish(operands_[band % kBandsAhead][i], row(i), column(band), result, row_sums_[i]);
-        if constexpr (kWritesRowSums) write_row_sums(values, row(i), column(band));
+        a_.finish(operands_[band % kBandsAhead][i], row(i), column(band), result);
       }
       if (band + kBandsAhead < kBands) {
         fetch_weights(band + kBandsAhead);
@@ -352,7 +335,6 @@ class Consumer {
   int row_, column_;
   Sum sums_[kRowBlocks][kTileN / 2];
   Operands operands_[kBandsAhead][kRows];
-  RowSums row_sums_[kRows];
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) CLUSTER

@@ -7,12 +7,16 @@
 #include <mutex>
 
 #include "base/fail.h"
+#include "base/fork.h"
 
 namespace ingot::cuda {
 namespace {
 
 constexpr int kOldestDriver = 13000;
 constexpr int kOldestArchitecture = 80;
+constexpr const char* kForkProblem =
+    "CUDA was started before this process was forked, and does not survive that; start workers "
+    "with 'spawn'";
 
 std::string text_of(CUresult result) {
   const char* text = "unknown error";
@@ -43,7 +47,7 @@ CUdevice device_at(int index) {
 
 template <class Call>
 void with_gpu(const Gpu* gpu, Call call) {
-  if (CU_TRY(cuCtxPushCurrent, gpu->context) != CUDA_SUCCESS) return;
+  if (is_forked() || CU_TRY(cuCtxPushCurrent, gpu->context) != CUDA_SUCCESS) return;
   call();
   CU_TRY(cuCtxPopCurrent, nullptr);
 }
@@ -55,6 +59,11 @@ const Library& driver() {
   return library;
 }
 
+bool is_forked() {
+  static const std::uint32_t when_started = fork_count();
+  return fork_count() != when_started;
+}
+
 void check(CUresult result, const char* call) {
   if (result == CUDA_SUCCESS) return;
   fail(result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorCode::kMemAllocFailed : ErrorCode::kInternalError,
@@ -63,6 +72,7 @@ void check(CUresult result, const char* call) {
 
 std::optional<std::string> driver_problem(int index) {
   if (!driver().found()) return "no NVIDIA driver is installed (" + driver().failure() + ")";
+  if (is_forked()) return kForkProblem;
   if (const CUresult result = CU_TRY(cuInit, 0); result != CUDA_SUCCESS) {
     return "the NVIDIA driver did not start: " + text_of(result);
   }
@@ -100,6 +110,7 @@ const Gpu& open_gpu(int index) {
 }
 
 GpuScope::GpuScope(const Gpu& gpu) {
+  if (is_forked()) fail(ErrorCode::kInvalidValue, "{}", kForkProblem);
   CUcontext current = nullptr;
   CU(cuCtxGetCurrent, &current);
   pushed_ = current != gpu.context;

@@ -20,6 +20,8 @@ namespace ingot::cuda {
 
 const Library& driver();
 void check(CUresult result, const char* call);
+/// Whether this process is a fork of the one that started the driver.
+bool is_forked();
 /// Starts the driver, or says why this GPU cannot be used.
 std::optional<std::string> driver_problem(int index);
 

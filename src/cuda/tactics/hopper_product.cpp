@@ -6,7 +6,6 @@
 #include "base/fail.h"
 #include "cuda/codegen/epilogue.h"
 #include "cuda/codegen/window.h"
-#include "cuda/fold_norms.h"
 #include "cuda/tactics/families.h"
 #include "cuda/tactics/hopper_tiling.h"
 #include "cuda/tactics/product.h"
@@ -204,13 +203,9 @@ std::string wgmma_code(DType dtype, int tile_n) {
 int bands_ahead(const Problem& problem, const Tiling& tiling) {
   const int threads = tiling.threads() * tiling.blocks_per_sm;
   const int registers = tiling.threads() == 384 ? 232 : std::min(168, 65536 / (threads + 96));
-  std::int64_t spare = registers - tiling.sums_per_thread() - 28;
+  const std::int64_t spare = registers - tiling.sums_per_thread() - 28;
   std::int64_t per_band = 1;
   for (std::size_t slot = 2; slot < problem.step.inputs.size(); ++slot) {
-    if (is_summed(problem.step, static_cast<int>(slot))) {
-      spare -= std::int64_t{2} * tiling.row_blocks;
-      continue;
-    }
     const plan::Operand& operand = problem.step.inputs[slot];
     const int last = static_cast<int>(operand.layout.shape.size()) - 1;
     const bool per_row = last > 0 && single_stride(operand.layout, 0, last) != Dim(0);
@@ -271,9 +266,6 @@ Tactic hopper_tactic(const Problem& problem, const Form& form, const Tiling& til
     });
   }
   write_epilogue(writer, problem.step, 8);
-  const bool writes_sums = problem.step.outputs.size() > 1;
-  writer.constant("kWritesRowSums", writes_sums);
-  writer.pointer("row_sums", writes_sums ? problem.output(1) : plan::Operand{kWorkspaceBuffer});
 
   Tactic tactic = writer.finish(clusters * (tiling.split * tiling.pair), tiling.threads(),
                                 tiling.shared_bytes());

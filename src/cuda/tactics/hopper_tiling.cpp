@@ -1,7 +1,6 @@
 #include "cuda/tactics/hopper_tiling.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace ingot::cuda {
 namespace {
@@ -140,15 +139,16 @@ std::vector<std::int64_t> Tiling::settings() const {
 
 std::vector<Tiling> promising_tilings(std::int64_t m, std::int64_t n, std::int64_t slices,
                                       const Target& target, bool thorough) {
-  const std::size_t kept = std::getenv("INGOT_TUNE_ALL") != nullptr ? 14 : thorough ? 6 : 2;
   const Sizes sizes{std::max<std::int64_t>(m, 1), n, slices, target};
+  const bool fills_gpu = m * round_up(n, 32) >= std::int64_t{64} * 64 * target.multiprocessors;
   std::vector<Tiling> tilings = small_tilings(sizes);
+  std::vector<Tiling> large = fills_gpu ? large_tilings(sizes) : std::vector<Tiling>();
+  // Each costs half a second to compile, and more than these rarely find a faster one.
+  const bool has_both = !tilings.empty() && !large.empty();
+  const std::size_t kept = (thorough ? 7 : 4) - (has_both ? 1 : 0);
   tilings.resize(std::min(tilings.size(), kept));
-  if (m * round_up(n, 32) >= std::int64_t{64} * 64 * target.multiprocessors) {
-    std::vector<Tiling> large = large_tilings(sizes);
-    if (!thorough) large.resize(std::min(large.size(), tilings.empty() ? kept + 1 : kept));
-    tilings.insert(tilings.end(), large.begin(), large.end());
-  }
+  large.resize(std::min(large.size(), kept));
+  tilings.insert(tilings.end(), large.begin(), large.end());
   if (tilings.empty()) tilings.push_back({.stages = 4});
   return tilings;
 }
