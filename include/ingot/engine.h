@@ -113,6 +113,18 @@ class Context {
   Tensor to_device(const Tensor& tensor, Stream stream = 0) const;
   /// Runs, and times each step.
   std::vector<Step> profile(const NamedTensors& inputs) const;
+  std::optional<int> line() const;
+
+  // For an engine with `BuildOptions::state`. Only a run that succeeds changes the state.
+
+  /// Back to zeros, of whatever batch size the next run has.
+  void reset() const;
+  /// Zeros these rows. `axis` is needed where the model does not show which one is the batch.
+  void reset(const std::vector<std::int64_t>& rows, std::optional<int> axis = {}) const;
+  /// Host copies, by the inputs' names. There are none while the sizes are not known.
+  NamedTensors state() const;
+  /// Takes what `state` returns, and copies it.
+  void set_state(const NamedTensors& state) const;
 
  private:
   friend class Engine;
@@ -132,6 +144,9 @@ class Engine {
   /// Those with a default. The first run that gives a new set of them compiles for that set.
   std::vector<TensorSpec> optional_inputs() const;
   std::vector<TensorSpec> outputs() const;
+  /// What a run with inputs of these shapes would give, or the error that their sizes would cause.
+  /// A size that depends on data stays absent.
+  std::vector<TensorSpec> output_shapes(const InputShapes& shapes) const;
   /// The model's `metadata_props`.
   std::map<std::string, std::string> metadata() const;
   BuildOptions build_options() const;

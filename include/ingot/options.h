@@ -32,6 +32,7 @@ struct ShapeHint {
   bool operator==(const ShapeHint&) const = default;
 };
 using ShapeHints = std::map<std::string, ShapeHint>;
+using InputShapes = std::map<std::string, std::vector<std::int64_t>>;
 
 struct Samples;
 
@@ -54,6 +55,9 @@ struct BuildOptions {
   bool refittable = false;
   /// The TensorRT API line that the engine is held to: 8, 10 or 11.
   std::optional<int> line;
+  /// From an input's name to the output that each context feeds back into it. Runs neither take
+  /// nor return these.
+  std::map<std::string, std::string> state;
   /// Leaves an output that ends in DequantizeLinear as integers, with its scales in its descriptor.
   bool quantized_outputs = false;
   /// Layers that stay in float32 under fp16 and bf16: operators, or names with * for any text.

@@ -8,7 +8,10 @@ from ingot._native import (
     Tensor,
     __version__,
     gpu_unavailable_reason,
+    load_plugins,
+    register_plugin,
     supported_operators,
+    unregister_plugin,
 )
 from ingot._network import (
     Dimension,
@@ -20,7 +23,7 @@ from ingot._network import (
     Recurrence,
     Rnn,
 )
-from ingot._network_values import DimensionSnapshot
+from ingot._network_values import DimensionSnapshot, TensorType
 from ingot._open import build, load
 from ingot._ort_session import InferenceSession
 from ingot._outputs import LogicalOutputDesc, PackedOutputs
@@ -68,12 +71,16 @@ __all__ = [
     "SupportedOperator",
     "Tensor",
     "TensorSpec",
+    "TensorType",
     "__version__",
     "build",
     "cancel_on",
     "gates",
     "gpu_unavailable_reason",
     "load",
+    "load_plugins",
     "quantize",
+    "register_plugin",
     "supported_operators",
+    "unregister_plugin",
 ]

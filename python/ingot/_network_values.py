@@ -1,6 +1,16 @@
 """The plain values that networks hand out."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from ingot._network import Dimension
+
+
+class TensorType(NamedTuple):
+    """What a plugin's shape callback takes for each input, and returns for each output."""
+
+    dtype: str
+    shape: list[Dimension]
 
 
 @dataclass(frozen=True)

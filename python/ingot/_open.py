@@ -25,6 +25,7 @@ def build(
     shapes: Mapping[str, Shape | Sequence[Shape]] | None = None,
     refittable: bool = False,
     line: int | None = None,
+    state: Mapping[str, str] | None = None,
     quantized_outputs: bool = False,
     keep_fp32: str | Sequence[str] = (),
     samples: Samples | None = None,
@@ -41,6 +42,7 @@ def build(
             tuning: any valid shape runs.
         refittable: lets `Engine.refit` replace the weights.
         line: the TensorRT API line that the engine is held to: 8, 10 or 11.
+        state: by input name, the output that each context feeds back into it between runs.
         quantized_outputs: leaves an output that ends in DequantizeLinear as integers.
         keep_fp32: layers that stay in float32, by operator or by name, with * for any text.
         samples: real inputs, from which an fp16 build finds the layers that would overflow: a

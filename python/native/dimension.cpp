@@ -69,6 +69,8 @@ void bind_dimension(Bindings& bindings) {
   bind_method(type, "max", maximum);
   bind_method(type, "equal", equal);
   bind_method(type, "less", less);
+  bind_method(type, "__lt__", less);
+  bind_method(type, "__gt__", [](const Dimension& a, const Dimension& b) { return less(b, a); });
 }
 
 const Extension kDimension(bind_dimension);

@@ -48,7 +48,7 @@ Operand to_operand(nb::handle object) {
   if (object.is_none()) return {};
   if (nb::isinstance<NetworkTensor>(object)) return nb::cast<NetworkTensor>(object);
   if (nb::isinstance<Dimension>(object)) return nb::cast<Dimension>(object);
-  if (nb::isinstance<NetworkHandle>(object)) {
+  if (nb::isinstance<NetworkHandle>(object) || nb::isinstance<nb::str>(object)) {
     fail(ErrorCode::kInvalidValue, "an input is a {}; expected a tensor, such as a layer's output",
          nb::inst_name(object).c_str());
   }

@@ -1,4 +1,5 @@
 // Arguments, and the plain values of ingot/_values.py.
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -108,11 +109,15 @@ ShapeHints to_hints(nb::handle mapping) {
 }
 
 BuildOptions to_build_options(const nb::dict& keywords) {
+  using NameMap = std::map<std::string, std::string>;
   return {
       .precision = parse_precision(keyword<std::string>(keywords, "precision", "a name")),
       .shapes = to_hints(keywords["shapes"]),
       .refittable = keyword<bool>(keywords, "refittable", "True or False"),
       .line = keyword<std::optional<int>>(keywords, "line", "8, 10, 11 or None"),
+      .state = keyword<std::optional<NameMap>>(keywords, "state",
+                                               "a dict from inputs' names to outputs'")
+                   .value_or(NameMap()),
       .quantized_outputs = keyword<bool>(keywords, "quantized_outputs", "True or False"),
       .keep_fp32 = to_patterns(keywords["keep_fp32"]),
       .samples = to_samples(keywords["samples"]),

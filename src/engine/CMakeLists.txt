@@ -10,7 +10,8 @@ set_source_files_properties(engine.cpp PROPERTIES
                             COMPILE_DEFINITIONS INGOT_VERSION="${PROJECT_VERSION}")
 add_library(ingot::ingot ALIAS ingot_engine)
 target_compile_features(ingot_engine PUBLIC cxx_std_20)
-ingot_cold_sources(c/*.cpp gates/*.cpp report_json.cpp safetensors.cpp refit/graph_*.cpp)
+ingot_cold_sources(c/*.cpp gates/*.cpp report_json.cpp safetensors.cpp refit/graph_*.cpp
+                   network/*.cpp line.cpp output_shapes.cpp plugin.cpp)
 
 if(INGOT_TESTS)
   enable_language(C)

@@ -4,17 +4,22 @@
 #include <utility>
 
 #include "base/phase.h"
+#include "engine/line.h"
 #include "engine/promotion.h"
 #include "engine/usual_sizes.h"
 
 namespace ingot::engine {
 namespace {
 
-MeaningfulModel import_model(const onnx::Model& model, const std::set<std::string>& overridden,
+MeaningfulModel import_model(const onnx::Model& model, std::set<std::string> overridden,
                              const BuildOptions& options, WeightTable& weights) {
   Phase("importing").advance();
   const auto watch = weights.watch_reads();
-  return import_with_meanings(model, overridden, options.quantized_outputs);
+  // State is always given, even to an input that has a default.
+  for (const auto& [input, output] : options.state) overridden.insert(input);
+  MeaningfulModel imported = import_with_meanings(model, overridden, options.quantized_outputs);
+  check_expressible(*imported.graph, options.line);
+  return imported;
 }
 
 /// Guesses sizes afterwards, since passes may add symbols.
@@ -30,11 +35,6 @@ SymbolValues optimize(ir::Graph& graph, SymbolValues hinted, const BuildOptions&
 }
 
 bool on_host(const NamedTensor& input) { return input.tensor.device().kind == Device::Kind::kCpu; }
-
-/// Work that made an input on the GPU is only known to precede the default stream's.
-std::optional<Stream> stream_for(const NamedTensors& inputs) {
-  return std::ranges::all_of(inputs, on_host) ? std::nullopt : std::optional<Stream>(0);
-}
 
 Tensor dense_input(plan::Queue& queue, const NamedTensor& input, DType dtype) {
   const Tensor& tensor = input.tensor;
@@ -65,6 +65,10 @@ std::vector<Step> to_steps(const std::vector<plan::LayerReport>& reports) {
 }
 
 }  // namespace
+
+std::optional<Stream> stream_for(const NamedTensors& inputs) {
+  return std::ranges::all_of(inputs, on_host) ? std::nullopt : std::optional<Stream>(0);
+}
 
 CompiledModel::CompiledModel(const onnx::Model& model, const std::set<std::string>& overridden,
                              const BuildOptions& options, plan::Backend& backend,
@@ -131,7 +135,8 @@ PackedOutputs CompiledModel::run_packed(plan::Queue& queue, const NamedTensors& 
   return outputs_.run_packed(compute(queue, call), queue, call.symbols);
 }
 
-Outputs CompiledModel::enqueue(plan::Queue& queue, const NamedTensors& inputs, Stream stream,
+Outputs CompiledModel::enqueue(plan::Queue& queue, const NamedTensors& inputs,
+                               std::optional<Stream> stream,
                                const NamedTensors& destinations) const {
   Call call = begin(queue, inputs, stream, destinations);
   return {signature_.output_names(),

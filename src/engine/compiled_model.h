@@ -13,6 +13,9 @@
 
 namespace ingot::engine {
 
+/// Work that made an input on the GPU is only known to precede the default stream's.
+std::optional<Stream> stream_for(const NamedTensors& inputs);
+
 class CompiledModel {
  public:
   /// `overridden` names the optional inputs that runs will give.
@@ -30,7 +33,7 @@ class CompiledModel {
 
   Outputs run(plan::Queue& queue, const NamedTensors& inputs) const;
   PackedOutputs run_packed(plan::Queue& queue, const NamedTensors& inputs) const;
-  Outputs enqueue(plan::Queue& queue, const NamedTensors& inputs, Stream stream,
+  Outputs enqueue(plan::Queue& queue, const NamedTensors& inputs, std::optional<Stream> stream,
                   const NamedTensors& destinations) const;
   std::vector<Step> profile(plan::Queue& queue, const NamedTensors& inputs) const;
 

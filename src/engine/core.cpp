@@ -52,7 +52,17 @@ Core::Core(Recipe recipe, const RuntimeOptions& runtime)
       backend_(make_backend(runtime, recipe_.options.precision)),
       weights_(recipe_.model, recipe_.options.refittable),
       compiled_(recipe_.model, {}, recipe_.options, *backend_, recipe_.tuning, weights_),
+      state_pairs_(compiled_.signature(), recipe_.options.state),
       pool_(*backend_, runtime.concurrent_runs) {}
+
+QueuePool& Core::pool() {
+  if (!options().state.empty()) {
+    fail(ErrorCode::kInvalidValue,
+         "this engine keeps state, which callers must not share; run each stream on a context of "
+         "its own");
+  }
+  return pool_;
+}
 
 const CompiledModel& Core::compiled_for(const NamedTensors& inputs) {
   const Signature& signature = compiled_.signature();

@@ -9,6 +9,7 @@
 #include "engine/compiled_model.h"
 #include "engine/engine_file.h"
 #include "engine/queue_pool.h"
+#include "engine/stream_state.h"
 
 namespace ingot::engine {
 
@@ -25,7 +26,9 @@ class Core {
   const BuildOptions& options() const { return recipe_.options; }
   const RuntimeOptions& runtime() const { return runtime_; }
   plan::Backend& backend() const { return *backend_; }
-  QueuePool& pool() { return pool_; }
+  const StatePairs& state_pairs() const { return state_pairs_; }
+  /// Refuses an engine that keeps state.
+  QueuePool& pool();
 
   /// With every optional input at its default.
   const CompiledModel& compiled() const { return compiled_; }
@@ -48,6 +51,7 @@ class Core {
   std::unique_ptr<plan::Backend> backend_;
   WeightTable weights_;
   CompiledModel compiled_;
+  StatePairs state_pairs_;
   mutable FairMutex mutex_;
   std::map<std::set<std::string>, CompiledModel> variants_;
   QueuePool pool_;

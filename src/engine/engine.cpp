@@ -36,17 +36,13 @@ Tensor example_tensor(DType dtype, const std::vector<std::int64_t>& shape, std::
 
 }  // namespace
 
-std::vector<TensorSpec> Engine::inputs() const {
-  return to_specs(core_->compiled().signature().inputs());
-}
+std::vector<TensorSpec> Engine::inputs() const { return to_specs(core_->state_pairs().inputs()); }
 
 std::vector<TensorSpec> Engine::optional_inputs() const {
   return to_specs(core_->compiled().signature().optional_inputs());
 }
 
-std::vector<TensorSpec> Engine::outputs() const {
-  return to_specs(core_->compiled().signature().outputs());
-}
+std::vector<TensorSpec> Engine::outputs() const { return to_specs(core_->state_pairs().outputs()); }
 
 std::map<std::string, std::string> Engine::metadata() const {
   return {core_->model().metadata.begin(), core_->model().metadata.end()};
@@ -73,7 +69,7 @@ NamedTensors Engine::example_inputs(const ShapeHints& shapes) const {
     const SymbolValues sizes = compiled.sizes_for(shapes);
     std::mt19937 random;
     NamedTensors inputs;
-    for (const auto& [name, dtype, shape] : compiled.signature().inputs()) {
+    for (const auto& [name, dtype, shape] : core_->state_pairs().inputs()) {
       inputs.push_back({name, example_tensor(dtype, evaluate(shape, sizes), random)});
     }
     return inputs;

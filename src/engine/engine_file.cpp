@@ -31,6 +31,7 @@ enum OptionsField : std::uint8_t {
   kShapeHint = 2,
   kRefittable = 3,
   kLine = 4,
+  kState = 5,
   kQuantizedOutputs = 8,
   kKeepFp32 = 9,
   kPromoted = 10
@@ -43,6 +44,7 @@ enum LayerField : std::uint8_t {
   kComputes = 5
 };
 enum HintField : std::uint8_t { kInputName = 1, kLeast = 2, kUsual = 3, kMost = 4 };
+enum StateField : std::uint8_t { kStateInput = 1, kStateOutput = 2 };
 enum TuningField : std::uint8_t { kChoice = 1 };
 enum ChoiceField : std::uint8_t { kProblem = 1, kTacticName = 2, kSettings = 3 };
 
@@ -95,6 +97,11 @@ std::string encode(const BuildOptions& options) {
   }
   if (options.refittable) add_integers(writer, kRefittable, {1});
   if (options.line) add_integers(writer, kLine, {*options.line});
+  for (const auto& [input, output] : options.state) {
+    protozero::pbf_writer entry(writer, kState);
+    entry.add_string(kStateInput, input);
+    entry.add_string(kStateOutput, output);
+  }
   if (options.quantized_outputs) add_integers(writer, kQuantizedOutputs, {1});
   for (const std::string& pattern : options.keep_fp32) writer.add_string(kKeepFp32, pattern);
   for (const PromotedLayer& layer : options.promoted) {
@@ -119,6 +126,15 @@ std::pair<std::string, ShapeHint> decode_hint(protozero::data_view message) {
   return entry;
 }
 
+std::pair<std::string, std::string> decode_state(protozero::data_view message) {
+  std::pair<std::string, std::string> entry;
+  for_each_field(message, [&](auto field, protozero::data_view value) {
+    if (field == kStateInput) entry.first = value.to_string();
+    if (field == kStateOutput) entry.second = value.to_string();
+  });
+  return entry;
+}
+
 PromotedLayer decode_layer(protozero::data_view message) {
   PromotedLayer layer;
   for_each_field(message, [&](auto field, protozero::data_view value) {
@@ -137,6 +153,7 @@ BuildOptions decode_options(const std::string& bytes) {
     if (field == kPrecision) options.precision = parse_precision(value.to_string());
     if (field == kShapeHint) options.shapes.insert(decode_hint(value));
     if (field == kRefittable) options.refittable = decode_integer(value) != 0;
+    if (field == kState) options.state.insert(decode_state(value));
     if (field == kLine) options.line = static_cast<int>(decode_integer(value));
     if (field == kQuantizedOutputs) options.quantized_outputs = decode_integer(value) != 0;
     if (field == kKeepFp32) options.keep_fp32.push_back(value.to_string());

@@ -68,13 +68,6 @@ bool overlap(const NamedTensor& a, const NamedTensor& b) {
   return a_first < b_last && b_first < a_last;
 }
 
-bool is_bound(const Shape& shape, const SymbolValues& symbols) {
-  return std::ranges::all_of(shape, [&](const Dim& dim) {
-    return std::ranges::all_of(dim.symbols(),
-                               [&](const Symbol& s) { return symbols[s.id] != kUnknownSize; });
-  });
-}
-
 void check_destination(const NamedTensor& given, const onnx::TensorInfo& expected, Device device,
                        const SymbolValues& symbols, Faults& faults) {
   const Tensor& tensor = given.tensor;
@@ -107,6 +100,13 @@ void check_destination(const NamedTensor& given, const onnx::TensorInfo& expecte
 bool converts(DType given, DType expected) {
   return given == expected || (given == DType::kFloat64 && expected == DType::kFloat32) ||
          (given == DType::kInt32 && expected == DType::kInt64);
+}
+
+bool is_bound(const Shape& shape, const SymbolValues& symbols) {
+  return std::ranges::all_of(shape, [&](const Dim& dim) {
+    return std::ranges::all_of(dim.symbols(),
+                               [&](const Symbol& s) { return symbols[s.id] != kUnknownSize; });
+  });
 }
 
 bool is_dense(const NamedTensor& view) {
@@ -268,10 +268,10 @@ std::vector<Tensor> Signature::match_destinations(const NamedTensors& given,
   return matched;
 }
 
-SymbolValues Signature::match_hints(const ShapeHints& hints) const {
+SymbolValues Signature::match_hints(const ShapeHints& hints, const char* noun) const {
   Faults faults;
   SymbolValues values = unbound_symbols();
-  Binder binder(*this, values, faults, "the hint for input");
+  Binder binder(*this, values, faults, noun);
   for (const auto& [name, hint] : hints) {
     const auto found = input_positions_.find(name);
     if (found == input_positions_.end()) {

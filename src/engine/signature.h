@@ -13,6 +13,7 @@ namespace ingot::engine {
 
 /// Whether a caller may give one type for the other.
 bool converts(DType given, DType expected);
+bool is_bound(const Shape& shape, const SymbolValues& symbols);
 bool is_dense(const NamedTensor& view);
 /// What kernels assume of the address of a tensor's first element.
 std::size_t alignment_of(const Tensor& tensor);
@@ -39,8 +40,8 @@ class Signature {
   /// One per output, undefined where the caller gave no memory.
   std::vector<Tensor> match_destinations(const NamedTensors& given, const NamedTensors& inputs,
                                          Device device, const SymbolValues& symbols) const;
-  /// The usual value of each symbol that the hints reach.
-  SymbolValues match_hints(const ShapeHints& hints) const;
+  /// The usual value of each symbol that the hints reach. Faults call each one `noun`.
+  SymbolValues match_hints(const ShapeHints& hints, const char* noun = "the hint for input") const;
 
  private:
   class Binder;

@@ -62,6 +62,7 @@ class MainGraph {
         scope_(context_, *result_.graph, opsets_) {
     if (opsets_.empty()) fail(ErrorCode::kInvalidGraph, "the model imports no opset");
     check_opsets(opsets_);
+    context_.model = result_.graph.get();
   }
 
   Scope& scope() { return scope_; }

@@ -232,13 +232,18 @@ Values build_loop(Scope& scope, Expr limit, Expr go, const Values& carried,
 }
 
 Exprs repeat(Scope& scope, const Dim& trips, const Exprs& carried, const LowerStep& step) {
+  return repeat_in_scope(scope, trips, carried, [&](Scope& body, Expr trip, const Exprs& own) {
+    const auto inner = [&](Expr outer) { return trip.wrap(body.capture(outer.value())); };
+    return values_of(step(trip, own, inner));
+  });
+}
+
+Exprs repeat_in_scope(Scope& scope, const Dim& trips, const Exprs& carried,
+                      const std::function<Values(Scope& body, Expr trip, Exprs carried)>& step) {
   ir::Builder& builder = scope.builder();
   const auto lower = [&](Scope& body, const Values& inputs) {
-    const auto inner = [&](Expr outer) {
-      return Expr(body.builder(), body.capture(outer.value()));
-    };
     const Exprs own = wrap_all(body.builder(), inputs);
-    Values outputs = values_of(step(own[0], {own.begin() + 2, own.end()}, inner));
+    Values outputs = step(body, own[0], {own.begin() + 2, own.end()});
     outputs.insert(outputs.begin(), inputs[1]);
     return outputs;
   };

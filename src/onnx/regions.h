@@ -29,6 +29,10 @@ using LowerStep =
 /// A loop of exactly `trips`.
 Exprs repeat(Scope& scope, const Dim& trips, const Exprs& carried, const LowerStep& step);
 
+/// The same, for a body that needs its scope.
+Exprs repeat_in_scope(Scope& scope, const Dim& trips, const Exprs& carried,
+                      const std::function<Values(Scope& body, Expr trip, Exprs carried)>& step);
+
 Exprs wrap_all(ir::Builder& builder, const Values& values);
 
 }  // namespace ingot::onnx

@@ -52,6 +52,7 @@ struct Context {
   std::unordered_map<const Node*, bool> assumptions;
   std::vector<const Function*> calls;
   std::int64_t inlined_nodes = 0;
+  const ir::Graph* model = nullptr;
 };
 
 /// The graph of a branch or a loop's body, and the outer values that it takes as its last inputs.
@@ -71,6 +72,7 @@ class Scope {
   Scope(Scope& parent, Region* region);
 
   ir::Builder& builder() { return builder_; }
+  const ir::Graph& model_graph() const { return *context_->model; }
   KnownValues& known() { return context_->known; }
   Region new_region();
   /// Appends a symbol for a size that only running a node reveals.

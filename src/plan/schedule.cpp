@@ -10,6 +10,7 @@
 #include "eval/control.h"
 #include "eval/eval.h"
 #include "eval/symbols.h"
+#include "plan/device_operator.h"
 #include "plan/partition.h"
 
 namespace ingot::plan {
@@ -35,6 +36,18 @@ bool is_control(const ir::Node& node) { return node.is<ir::If>() || node.is<ir::
 
 bool only_checks_or_renames(const ir::Node& node) {
   return node.is<ir::Require>() || node.is<ir::Reshape>();
+}
+
+bool launches_itself(const ir::Node& node, Device device) {
+  return device.kind != Device::Kind::kCpu && DeviceOperator::of(node) != nullptr;
+}
+
+void check_runnable(const ir::Node& node, Device device) {
+  const DeviceOperator* plugin = DeviceOperator::of(node);
+  if (plugin == nullptr || plugin->on_host || launches_itself(node, device)) return;
+  const std::string cause =
+      fmt::format("the plugin {} has no CPU implementation", node.as<ir::Opaque>()->name);
+  throw eval::at_node(Error({make_diagnostic(ErrorCode::kUnsupportedNode, cause)}), node);
 }
 
 void check_destination(const Tensor& given, int index, DType dtype,
@@ -154,14 +167,31 @@ class Run : public eval::RegionRunner {
     const ir::Node& node = *stage.host_node;
     if (only_checks_or_renames(node)) return eval::run_node(node, inputs, symbols_);
     if (is_control(node)) return run_control(node, std::move(inputs));
-    if (timings_ == nullptr) return eval::run_node(node, to_host(inputs), symbols_);
+    if (timings_ == nullptr) return compute(node, inputs);
 
     using Clock = std::chrono::steady_clock;
     const Clock::time_point start = Clock::now();
-    std::vector<Tensor> results = eval::run_node(node, to_host(inputs), symbols_);
+    std::vector<Tensor> results = compute(node, inputs);
+    queue_.synchronize();
     const std::chrono::duration<double, std::milli> elapsed = Clock::now() - start;
     add_timings((*timings_)[&stage], {{.milliseconds = elapsed.count()}});
     return results;
+  }
+
+  std::vector<Tensor> compute(const ir::Node& node, std::span<const Tensor> inputs) try {
+    if (!launches_itself(node, device_)) return eval::run_node(node, to_host(inputs), symbols_);
+    std::vector<Tensor> tensors;
+    for (const Tensor& input : inputs) tensors.push_back(queue_.to_device(input));
+    for (const auto& output : node.outputs) {
+      tensors.push_back(queue_.allocate(output->dtype, evaluate(output->shape, symbols_)));
+    }
+    const std::span<const Tensor> outputs = std::span(tensors).subspan(inputs.size());
+    queue_.launch(tensors, [&](std::uintptr_t stream) {
+      DeviceOperator::of(node)->launch(std::span(tensors).first(inputs.size()), outputs, stream);
+    });
+    return {outputs.begin(), outputs.end()};
+  } catch (const Error& error) {
+    throw eval::at_node(error, node);
   }
 
   std::vector<Tensor> run_control(const ir::Node& node, std::vector<Tensor> inputs) {
@@ -215,6 +245,12 @@ std::string type_text(DType dtype, const Shape& shape) { return name_of(dtype) +
 
 LayerReport report_host_node(const ir::Node& node) {
   const auto* opaque = node.as<ir::Opaque>();
+  if (DeviceOperator::of(node) != nullptr && !node.outputs.empty()) {
+    return {{opaque->name, "plugin"},
+            false,
+            type_text(node.output()->dtype, node.output()->shape),
+            node.origins};
+  }
   const bool on_reference = !is_control(node) && !node.is<ir::ReadSizes>();
   return {{opaque != nullptr ? opaque->name : name_of(node.primitive),
            on_reference ? "reference" : "host"},
@@ -296,6 +332,7 @@ struct Schedule::Stages {
         region.blocks.push_back(backend.compile(std::move(plan), usual, tuning));
         continue;
       }
+      check_runnable(*stage.host_node, device);
       region.blocks.emplace_back();
       for (const ir::Graph* inner : regions_of(*stage.host_node))
         compile(*inner, backend, usual, tuning);
@@ -347,6 +384,8 @@ std::vector<LayerReport> Schedule::profile(Queue& queue, SymbolValues& symbols,
 }
 
 std::vector<LayerReport> Schedule::describe() const { return stages_->layers({}); }
+
+const ir::Graph& Schedule::graph() const { return stages_->weights->graph(); }
 
 std::vector<Commit> Schedule::stage_weights(const Sources& changed) {
   const WeightProgram& weights = *stages_->weights;

@@ -47,6 +47,7 @@ class Schedule {
   std::vector<LayerReport> profile(Queue& queue, SymbolValues& symbols,
                                    std::span<const Tensor> inputs) const;
   std::vector<LayerReport> describe() const;
+  const ir::Graph& graph() const;
   /// For sources that now load other values: see `Block::stage_weights`.
   std::vector<Commit> stage_weights(const Sources& changed);
 

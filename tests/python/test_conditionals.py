@@ -122,3 +122,16 @@ def test_a_conditional_cannot_use_its_own_output():
     gate.branch.add_output(gate.net.op("Neg", gate.net.outputs["y"]), gate.shared)
     with refused("depends on its own output"):
         ingot.build(gate.net)
+
+
+def test_an_onnx_model_is_held_to_a_line(tmp_path):
+    gate = Gate()
+    gate.finish(gate.net.op("Concat", gate.shared, gate.x, axis=1), gate.shared)
+    path = tmp_path / "model.onnx"
+    gate.net.save_onnx(path)
+    for open_model in (ingot.build, ingot.Network.from_onnx):
+        with refused("'gate'.*line 10 has no branches that differ in shape") as caught:
+            open_model(path, line=10)
+        assert caught.value.snapshot.line == 10
+    with refused("line is 7"):
+        ingot.build(path, line=7)

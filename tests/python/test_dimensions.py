@@ -22,6 +22,7 @@ OPERATIONS = [
     (D.max, max),
     (D.equal, operator.eq),
     (D.less, operator.lt),
+    (operator.gt, operator.gt),
 ]
 
 
@@ -97,3 +98,26 @@ def test_mistakes():
     }.items():
         with refused(pattern):
             mistake()
+
+
+def test_output_shapes_need_no_run():
+    net = ingot.Network()
+    x = net.add_input("x", "float32", ["n", "m"])
+    n, m = x.shape
+    net.add_input("fixed", "bool", [])
+    net.mark_output("pairs", net.op("Reshape", x, [-1, 2]))
+    net.mark_output("found", net.op("NonZero", x))
+    net.mark_output("ratio", net.op("ConstantOfShape", [n.ceil_div(m), n * n]))
+    engine = ingot.build(net, device="cpu")
+    expected = {"pairs": (6, 2), "found": (2, None), "ratio": (1, 9)}
+    assert engine.output_shapes({"x": (3, 4)}) == expected
+    for pattern, shapes in {
+        "Reshape": {"x": (3, 3)},
+        "division by zero": {"x": (2, 0)},
+        "overflow": {"x": (2**40, 2)},
+        r"input 'x' has shape \[3\]": {"x": (3,)},
+        "'x' is missing": {},
+        "no such input": {"x": (3, 4), "z": ()},
+    }.items():
+        with refused(pattern):
+            engine.output_shapes(shapes)

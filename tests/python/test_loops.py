@@ -1,6 +1,7 @@
 """Network.add_loop."""
 
 import numpy as np
+import onnx.parser
 import pytest
 
 import ingot
@@ -122,3 +123,18 @@ def test_mistakes():
         ingot.build(net)
     with refused("line 10 has no carried values that change shape"):
         ingot.Network(10).add_loop().add_recurrence([1], varying_axes=[0])
+
+
+def test_scan_in_opset_8_has_a_batch_axis(device):
+    model = onnx.parser.parse_model("""
+        <ir_version: 4, opset_import: ["" : 8]>
+        sums (float[2, 3] first, float[2, 4, 3] x) => (float[2, 3] last, float[2, 4, 3] all) {
+          last, all = Scan <num_scan_inputs = 1, directions = [1],
+            body = step (float[3] sum, float[3] item) => (float[3] next, float[3] copy) {
+              next = Add(sum, item)
+              copy = Identity(next)
+            }> ("", first, x)
+        }""")
+    outputs = ingot.build(model, device=device).run({"first": floats(2, 3), "x": floats(2, 4, 3)})
+    close(outputs["all"], floats(2, 3)[:, None] + floats(2, 4, 3)[:, ::-1].cumsum(1))
+    close(outputs["last"], outputs["all"][:, -1])

@@ -135,6 +135,11 @@ class engine::PipelineState {
   using Lock = std::unique_lock<std::mutex>;
 
   int lane_count() const {
+    const auto keeps_state = [](const Engine& x) { return !x.build_options().state.empty(); };
+    if (std::ranges::any_of(chain_.stages(), keeps_state)) {
+      if (options_.lanes <= 1) return 1;
+      fail(kInvalid, "lanes is {}; a stage that keeps state needs 1", options_.lanes);
+    }
     if (options_.lanes > 0) return options_.lanes;
     return chain_.stages()[0].device().kind == Device::Kind::kCpu ? 1 : kGpuLanes;
   }

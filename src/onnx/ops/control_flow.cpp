@@ -142,49 +142,65 @@ Call::Integers scan_setting(const Call& call, std::string_view name, std::size_t
   return values;
 }
 
-/// Each with the scanned axis first, in the order of the scan.
-std::vector<Expr> scanned_inputs(const Call& call, int first) {
-  std::vector<Expr> all = call.inputs(first);
-  const Call::Integers axes = scan_setting(call, "scan_input_axes", all.size());
-  const Call::Integers reversed = scan_setting(call, "scan_input_directions", all.size());
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    all[i] = move_axis(all[i], to_axis(axes[i], all[i].rank()), 0);
-    if (reversed[i] != 0) all[i] = flip(all[i], 0);
-    call.builder().require_equal(all[i].dim(0), all[0].dim(0), "the scanned lengths");
+/// Takes the states, then the lists, and returns the last states, then the stacks.
+Exprs scan_lists(const Call& call, Scope& outer, Exprs states, int list_count) {
+  Exprs lists(states.end() - list_count, states.end());
+  states.erase(states.end() - list_count, states.end());
+  Call::Integers axes = scan_setting(call, "scan_input_axes", lists.size());
+  Call::Integers reversed =
+      scan_setting(call, call.opset() < 9 ? "directions" : "scan_input_directions", lists.size());
+  for (std::size_t i = 0; i < lists.size(); ++i) {
+    lists[i] = move_axis(lists[i], to_axis(axes[i], lists[i].rank()), 0);
+    if (reversed[i] != 0) lists[i] = flip(lists[i], 0);
+    outer.builder().require_equal(lists[i].dim(0), lists[0].dim(0), "the scanned lengths");
   }
-  return all;
-}
-
-Outputs scan(Call& call) {
-  const std::int64_t scanned_count = call.integer("num_scan_inputs");
-  if (scanned_count < 1 || scanned_count > call.input_count()) {
-    fail(kInvalid, "num_scan_inputs is {}, expected 1 to {}", scanned_count, call.input_count());
-  }
-  const int state_count = call.input_count() - static_cast<int>(scanned_count);
-  std::vector<Expr> states = call.inputs();
-  states.erase(states.begin() + state_count, states.end());
-  const std::vector<Expr> scanned = scanned_inputs(call, state_count);
-  const auto lower = [&](Scope& scope, const Values& own) {
-    Values inputs(own.begin() + 2, own.end());
-    for (const Expr& list : scanned) {
-      inputs.push_back(scope.builder().gather(scope.capture(list.value()), own[0], 0));
+  const auto lower = [&](Scope& scope, Expr trip, Exprs inputs) {
+    for (const Expr& list : lists) {
+      inputs.push_back(gather(trip.wrap(scope.capture(list.value())), trip, 0));
     }
-    Values outputs = scope.lower(call.graph("body"), inputs, "a scan's body");
-    outputs.insert(outputs.begin(), own[1]);
-    return outputs;
+    return scope.lower(call.graph("body"), values_of(inputs), "a scan's body");
   };
-  std::vector<Expr> outputs =
-      wrap_all(call.builder(), build_loop(call.scope(), call.size_scalar(scanned[0].dim(0)),
-                                          call.scalar(DType::kBool, 1), values_of(states), lower));
+  Exprs outputs = repeat_in_scope(outer, lists[0].dim(0), states, lower);
 
-  const std::size_t count = outputs.size() - state_count;
-  const Call::Integers axes = scan_setting(call, "scan_output_axes", count);
-  const Call::Integers reversed = scan_setting(call, "scan_output_directions", count);
+  const std::size_t count = outputs.size() - states.size();
+  axes = scan_setting(call, "scan_output_axes", count);
+  reversed = scan_setting(call, "scan_output_directions", count);
   for (std::size_t i = 0; i < count; ++i) {
-    Expr& stack = outputs[state_count + i];
+    Expr& stack = outputs[states.size() + i];
     stack = move_axis(reversed[i] != 0 ? flip(stack, 0) : stack, 0, to_axis(axes[i], stack.rank()));
   }
   return outputs;
+}
+
+/// In opset 8, every input and output has a batch axis first.
+Exprs scan_each_row(const Call& call, const Exprs& inputs, int list_count) {
+  if (call.has_input(0)) {
+    fail(ErrorCode::kUnsupportedNodeInput, "sequence_lens is not supported; use opset 9 or later");
+  }
+  for (const int index : axis_range(1, call.input_count())) {
+    call.builder().require_equal(call.input(index, 1).dim(0), inputs[0].dim(0), "the batch sizes");
+  }
+  const auto lower = [&](Scope& scope, Expr row, Exprs rows) {
+    for (const Expr& input : inputs) {
+      rows.push_back(gather(row.wrap(scope.capture(input.value())), row, 0));
+    }
+    return values_of(scan_lists(call, scope, rows, list_count));
+  };
+  return repeat_in_scope(call.scope(), inputs[0].dim(0), {}, lower);
+}
+
+Outputs scan(Call& call) {
+  const bool is_batched = call.opset() < 9;
+  if (call.has("directions") && !is_batched) {
+    fail(kInvalid, "the attribute 'directions' is scan_input_directions from opset 9");
+  }
+  const Exprs inputs = call.inputs(is_batched ? 1 : 0);
+  const std::int64_t list_count = call.integer("num_scan_inputs");
+  if (list_count < 1 || list_count > std::ssize(inputs)) {
+    fail(kInvalid, "num_scan_inputs is {}, expected 1 to {}", list_count, inputs.size());
+  }
+  return is_batched ? scan_each_row(call, inputs, static_cast<int>(list_count))
+                    : scan_lists(call, call.scope(), inputs, static_cast<int>(list_count));
 }
 
 constexpr Operator kOperators[] = {
@@ -192,10 +208,10 @@ constexpr Operator kOperators[] = {
      "Results of different ranks must not reach the model's outputs as such."},
     {"Loop", 1, Operator::kAnyCount, "body", loop,
      "A carried value may change size, but not rank."},
-    {"Scan", 9, Operator::kAnyCount,
-     "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
+    {"Scan", 8, Operator::kAnyCount,
+     "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
      "scan_output_directions",
-     scan},
+     scan, "In opset 8, without `sequence_lens`."},
 };
 
 }  // namespace
