@@ -138,6 +138,11 @@ Expr fetch(Expr data, const std::vector<Expr>& positions, Op op) {
   return data.wrap(data.builder().fetch(data.value(), values_of(positions), op));
 }
 
+Expr scatter(Expr data, Expr updates, const std::vector<Expr>& positions, ir::Combine combine) {
+  return data.wrap(
+      data.builder().scatter(data.value(), updates.value(), values_of(positions), combine));
+}
+
 Expr positions(Expr x, int axis) { return x.wrap(x.builder().iota(x.dim(axis), axis, x.rank())); }
 
 std::vector<Expr> positions(Expr x) {

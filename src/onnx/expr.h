@@ -92,6 +92,8 @@ Expr flip(Expr x, int axis);
 Expr concat(const std::vector<Expr>& parts, int axis);
 Expr gather(Expr data, Expr indices, int axis);
 Expr fetch(Expr data, const std::vector<Expr>& positions, Op op = Op::kFetch);
+Expr scatter(Expr data, Expr updates, const std::vector<Expr>& positions,
+             ir::Combine combine = ir::Combine::kReplace);
 /// 0, 1, ... along one axis of `x`, with the rank of `x`.
 Expr positions(Expr x, int axis);
 std::vector<Expr> positions(Expr x);

@@ -35,12 +35,16 @@ Family control_flow_operators();
 Family convolution_operators();
 Family creation_operators();
 Family elementwise_operators();
+Family fused_attention_operators();
 Family fused_operators();
 Family indexing_operators();
 Family irregular_operators();
+Family mixer_operators();
 Family normalization_operators();
+Family packing_operators();
 Family product_operators();
 Family quantization_operators();
+Family random_operators();
 Family recurrent_operators();
 Family reduction_operators();
 Family resampling_operators();
@@ -49,6 +53,9 @@ Family shape_operators();
 Family signal_operators();
 Family text_operators();
 Family vision_operators();
+
+/// Set on a GroupQueryAttention whose rows all fill their past, which it then only appends to.
+constexpr std::string_view kAppendsAttribute = "__appends";
 
 /// Plugins, which any thread may set for the whole process. An empty one removes the entry.
 using CustomOperator = std::function<Outputs(Call&)>;

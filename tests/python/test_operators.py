@@ -10,7 +10,6 @@ import warnings
 from collections import defaultdict
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -19,20 +18,20 @@ from onnx.backend.test.loader import load_model_tests
 
 import ingot
 
-OPERATORS = [each.name for each in ingot.supported_operators() if not each.domain]
+OPERATORS = [
+    f"{each.domain}:{each.name}".lstrip(":")
+    for each in ingot.supported_operators()
+    if each.domain != "com.microsoft"
+]
 MANUAL = Path(__file__).parents[2] / "docs" / "operators.md"
 TABLES_START = "<!-- The rest is written by tests/python/test_operators.py. -->\n"
 TWO_ULPS = {"float16": 2**-9, "bfloat16": 2**-6}
 # Only what the manual lists may be refused.
-LIMITS = re.compile(
-    "element type 2[78] is not|cast from .* is not supported"
-    "|training mode|recurrent layer with|(axes|axis) must be constant|antialias needs"
-    "|Scan needs opset 9|cannot take string|must keep one element type and rank"
-)
+LIMITS = re.compile("element type 2[78] is not|training mode|Scan needs opset 9")
 # The cases whose expected results Ingot does not give; the manual has the reasons.
 DIFFERENT = re.compile(
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
-    "|test_logsoftmax_small_log_probability.*_expanded"
+    "|test_bernoulli|test_dft_inverse"
 )
 
 
@@ -81,14 +80,10 @@ class Case:
             model.graph.initializer.extend(numpy_helper.from_array(feed.pop(n), n) for n in small)
         engine = ingot.build(model.SerializeToString(), device=device)
         for actual, wanted in zip(engine.run(feed).values(), expected, strict=True):
-            if re.search("cast(like)?_FLOAT(16)?_to_INT[24]", self.test.name):
-                # The result is undefined where the input is out of range.
-                source, limits = next(iter(feed.values())), ml_dtypes.iinfo(wanted.dtype)
-                defined = (source >= limits.min) & (source <= limits.max)
-                actual, wanted = actual[defined], wanted[defined]
             self.compare(actual, wanted)
 
     def compare(self, actual, expected):
+        expected = expected.astype(object) if expected.dtype.kind == "U" else expected
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
         if expected.dtype.kind in "biuO":
             np.testing.assert_array_equal(actual, expected)
@@ -109,8 +104,9 @@ def cases():
         used = list(operators_of(case.model.graph))
         values = [*case.model.graph.input, *case.model.graph.output]
         if set(used) <= set(OPERATORS) and all(v.type.HasField("tensor_type") for v in values):
-            last = case.model.graph.node[-1].op_type
-            found["expanded" if "_expanded" in case.test.name else last].append(case)
+            last = case.model.graph.node[-1]
+            name = f"{last.domain}:{last.op_type}".lstrip(":")
+            found["expanded" if "_expanded" in case.test.name else name].append(case)
     return found
 
 

@@ -1,8 +1,10 @@
 // Arithmetic, comparison, logic and casts.
 #include <limits>
 
+#include "base/elements.h"
 #include "base/narrow_float.h"
 #include "onnx/operators.h"
+#include "onnx/ops/text.h"
 
 namespace ingot::onnx {
 namespace {
@@ -36,6 +38,38 @@ Outputs variadic(Call& call) {
 }
 
 Outputs mean(Call& call) { return fold(Op::kAdd, call.inputs()) / call.input_count(); }
+
+/// The operand of a value that one operation makes from one operand, or null.
+ir::Value* operand_of(const ir::Value* value, Op op, int index = 0) {
+  const ir::Node* node = value ? value->producer : nullptr;
+  if (!node || !node->is<ir::Map>() || node->program.back().op != op) return nullptr;
+  const ir::Instruction& argument = node->program[node->program.back().args[index]];
+  return argument.op == Op::kLoad ? node->inputs[argument.slot] : nullptr;
+}
+
+const ir::Reduce* reduction_of(const ir::Value* value, ir::Reduce::Kind kind) {
+  const auto* reduce = value && value->producer ? value->producer->as<ir::Reduce>() : nullptr;
+  return reduce && reduce->kind == kind ? reduce : nullptr;
+}
+
+/// In log(sum(exp(x - max(x)))), the largest term is 1. Kept apart, it rounds no others away.
+Outputs logarithm(Call& call) {
+  using Kind = ir::Reduce::Kind;
+  const Expr x = call.input(0);
+  const ir::Reduce* sum = reduction_of(x.value(), Kind::kSum);
+  ir::Value* gap = sum ? operand_of(x.value()->producer->inputs[0], Op::kExp) : nullptr;
+  const ir::Value* top = operand_of(gap, Op::kSub, 1);
+  const ir::Reduce* largest = reduction_of(top, Kind::kMax);
+  if (!largest || largest->axes != sum->axes ||
+      top->producer->inputs[0] != operand_of(gap, Op::kSub)) {
+    return apply(Op::kLog, x);
+  }
+  const Expr below = widened(call.wrap(gap));
+  const Expr is_top = equals(below, 0);
+  const Expr ties = reduce(cast(is_top, below.dtype()), Kind::kSum, sum->axes) - 1;
+  const Expr others = reduce(where(is_top, 0, apply(Op::kExp, below)), Kind::kSum, sum->axes);
+  return cast(apply(Op::kLog1p, others + ties), x.dtype());
+}
 
 Outputs reciprocal(Call& call) { return 1 / call.floats(0); }
 
@@ -86,13 +120,38 @@ Outputs clip(Call& call) {
 
 Outputs select(Call& call) { return where(call.bools(0), call.input(1), call.input(2)); }
 
+Outputs equality(Call& call) {
+  return call.input(0).dtype() == DType::kString ? equal_strings(call)
+                                                 : equals(call.input(0), call.input(1));
+}
+
+/// To float8_e8m0fnu, which holds the powers of two.
+Expr to_power_of_two(const Call& call, Expr given) {
+  constexpr DType kPower = DType::kFloat8E8m0fnu;
+  const double most = largest_finite(kPower);
+  Expr x = cast(given, DType::kFloat64);
+  x = call.flag("saturate", true) ? clamp(x, 1 / most, most)
+                                  : where((x < 1 / most) | (x > most), 0, x);
+  const std::string mode = call.choice("round_mode", {"up", "down", "nearest"});
+  const Expr near = cast(cast(x, kPower), DType::kFloat64);
+  if (mode == "nearest") return cast(near, kPower);
+  return cast(mode == "up" ? where(near < x, near * 2, near) : where(near > x, near / 2, near),
+              kPower);
+}
+
+/// ONNX leaves a float undefined that does not fit. Its reference gives zero.
+Expr to_few_bits(Expr x, DType to) {
+  const Expr whole = cast(x, DType::kInt32);
+  const Expr narrow = cast(whole, to);
+  return where(equals(cast(narrow, DType::kInt32), whole), narrow, 0);
+}
+
 Expr convert(const Call& call, DType to) {
   Expr x = call.input(0);
   if (x.dtype() == to) return x;
-  if (x.dtype() == DType::kString || to == DType::kString || to == DType::kFloat8E8m0fnu) {
-    fail(ErrorCode::kUnsupportedNodeDatatype, "a cast from {} to {} is not supported",
-         name_of(x.dtype()), name_of(to));
-  }
+  if (x.dtype() == DType::kString || to == DType::kString) return cast_strings(call, x, to);
+  if (to == DType::kFloat8E8m0fnu) return to_power_of_two(call, x);
+  if (is_float(x.dtype()) && is_integer(to) && bit_width(to) < 8) return to_few_bits(x, to);
   if (is_float(to) && size_of(to) == 1 && call.flag("saturate", true)) {
     const Expr wide = x.dtype() == DType::kFloat64 ? x : cast(x, DType::kFloat32);
     x = clamp(wide, -largest_finite(to), largest_finite(to));
@@ -123,7 +182,7 @@ Outputs dropout(Call& call) {
 }
 
 constexpr int kAny = Operator::kAnyCount;
-constexpr std::string_view kCastLimits = "Not to or from strings, nor to float8e8m0.";
+constexpr std::string_view kCastLimits = "On the host, to or from strings.";
 
 constexpr Operator kOperators[] = {
     {"Abs", 1, 1, "", unary<Op::kAbs>},
@@ -148,7 +207,7 @@ constexpr Operator kOperators[] = {
     {"Cosh", 9, 1, "", unary<Op::kCosh>},
     {"Div", 1, 2, "", binary<Op::kDiv>},
     {"Dropout", 1, 3, "ratio seed is_test", dropout, "Not in training mode."},
-    {"Equal", 1, 2, "", binary<Op::kEqual>, "Not of strings."},
+    {"Equal", 1, 2, "", equality},
     {"Erf", 9, 1, "", erf},
     {"Exp", 1, 1, "", unary<Op::kExp>},
     {"Expm1", 29, 1, "", unary<Op::kExpm1>},
@@ -160,7 +219,7 @@ constexpr Operator kOperators[] = {
     {"IsNaN", 9, 1, "", unary<Op::kIsNan>},
     {"Less", 1, 2, "", binary<Op::kLess>},
     {"LessOrEqual", 12, 2, "", binary<Op::kLessEqual>},
-    {"Log", 1, 1, "", unary<Op::kLog>},
+    {"Log", 1, 1, "", logarithm},
     {"Log1p", 29, 1, "", unary<Op::kLog1p>},
     {"Max", 1, kAny, "", variadic<Op::kMax>},
     {"Mean", 1, kAny, "", mean},

@@ -82,10 +82,6 @@ Outputs gather_nd(Call& call) {
   return broadcast(fetch(call.input(0), at), shape);
 }
 
-Expr scatter(Expr data, Expr updates, const std::vector<Expr>& at, ir::Combine combine) {
-  return data.wrap(data.builder().scatter(data.value(), updates.value(), values_of(at), combine));
-}
-
 Expr scatter_updates(const Call& call, const Shape& shape, const std::vector<Expr>& at) {
   const Expr data = call.input(0);
   require_shape(call.input(2), shape, "the updates");

@@ -110,37 +110,45 @@ Expr cubic_weight(Expr d, double a) {
   return where(d <= 1, near, where(d < 2, far, 0));
 }
 
-/// Antialiasing widens the filter by this factor.
-double filter_width(const Call& call, const Stretch& stretch) {
-  constexpr double kWidest = 1024;
-  if (!call.flag("antialias")) return 1;
-  const auto width = call.known_reals(stretch.denominator / stretch.numerator);
-  if (!width || !(width->front() <= kWidest)) {
-    fail(ErrorCode::kUnsupportedNodeDynamic, "antialias needs a constant scale of at least 1/{}",
-         kWidest);
-  }
-  return std::max(width->front(), 1.0);
+/// The share of the input at `place` in the output at `at`. `width` stretches the filter.
+Expr tap_weight(const Call& call, Expr place, Expr at, const Term& width, const Dim& size) {
+  const Expr distance = apply(Op::kAbs, place - at) / width;
+  const Expr weight = call.text("mode") == "cubic"
+                          ? cubic_weight(distance, call.real("cubic_coeff_a", -0.75F))
+                          : maximum(1 - distance, 0);
+  return call.flag("exclude_outside") ? where((place >= 0) & (place < size), weight, 0) : weight;
+}
+
+/// Shrinking widens the filter, so its taps lie along an axis of their own.
+Expr interpolate_smoothly(const Call& call, Expr x, Expr at, const Stretch& stretch, int radius) {
+  using Kind = ir::Reduce::Kind;
+  const Dim size = x.dim(stretch.axis);
+  const Expr width = maximum(stretch.denominator / stretch.numerator, 1);
+  const Dim reach = whole(call, apply(Op::kCeil, minimum(width, size + 1) * radius));
+  const Expr center = unsqueeze(at, 1);
+  const Expr place = apply(Op::kFloor, center) + cast(call.iota(2 * reach) + (1 - reach), kReal);
+  Expr weights = tap_weight(call, place, center, width, size);
+  weights = cast(weights / reduce(weights, Kind::kSum, {1}), x.dtype());
+  const Shape spread = join({weights.shape(), Shape(x.rank() - 1 - stretch.axis, 1)});
+  const Expr terms = gather_clamped(x, place, stretch.axis) * reshape(weights, spread);
+  return squeeze(reduce(terms, Kind::kSum, {stretch.axis + 1}), {stretch.axis + 1});
 }
 
 Expr interpolate(const Call& call, Expr x, Expr at, const Stretch& stretch, bool is_cubic) {
-  const double width = filter_width(call, stretch);
-  const int reach = static_cast<int>(std::ceil(width * (is_cubic ? 2 : 1)));
-  const bool excludes_outside = call.flag("exclude_outside");
+  const int radius = is_cubic ? 2 : 1;
+  if (call.flag("antialias")) return interpolate_smoothly(call, x, at, stretch, radius);
   const auto along = [&](Expr y) { return along_axis(cast(y, x.dtype()), stretch.axis, x.rank()); };
   const Expr left = apply(Op::kFloor, at);
   std::optional<Expr> sum;
   std::optional<Expr> total_weight;
-  for (int tap = 1 - reach; tap <= reach; ++tap) {
+  for (int tap = 1 - radius; tap <= radius; ++tap) {
     const Expr place = left + tap;
-    const Expr distance = apply(Op::kAbs, place - at) / width;
-    Expr weight = is_cubic ? cubic_weight(distance, call.real("cubic_coeff_a", -0.75F))
-                           : maximum(1 - distance, 0);
-    if (excludes_outside) weight = where((place >= 0) & (place < x.dim(stretch.axis)), weight, 0);
+    const Expr weight = tap_weight(call, place, at, 1, x.dim(stretch.axis));
     const Expr term = gather_clamped(x, place, stretch.axis) * along(weight);
     sum = sum ? *sum + term : term;
     total_weight = total_weight ? *total_weight + weight : weight;
   }
-  return excludes_outside || width > 1 ? *sum / along(*total_weight) : *sum;
+  return call.flag("exclude_outside") ? *sum / along(*total_weight) : *sum;
 }
 
 bool changes_nothing(const Call& call, const Settings& settings, const Stretch& stretch) {
@@ -283,7 +291,7 @@ constexpr Operator kOperators[] = {
     {"Resize", 10, 4,
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
      "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
-     resize, "`antialias` needs a constant scale."},
+     resize},
     {"Upsample", 7, 2, "mode scales", upsample},
 };
 
