@@ -70,7 +70,10 @@ std::optional<ir::Primitive> before_transpose(const Node& node, const Axes& perm
 }
 
 Value* sink_through_axes(Rewriter& rewriter, Node& node) {
-  if (node.inputs.empty()) return nullptr;
+  // An output that is joined in another layout, as a cache would be, is then copied once more.
+  if (node.inputs.empty() || (node.is<ir::Concat>() && rewriter.is_output(node.output()))) {
+    return nullptr;
+  }
   const int leader = node.is<ir::Concat>() ? leading_slot(rewriter, node) : 0;
   const Axes* permutation = leader < 0 ? nullptr : permutation_of(rewriter, node.inputs[leader]);
   auto primitive = permutation ? before_transpose(node, *permutation) : std::nullopt;

@@ -267,6 +267,8 @@ Dim broadcast_size(const Dim& a, const Dim& b) {
   if (a == b || b == 1) return a;
   if (a == 1) return b;
   if (a.is_constant() && b.is_constant()) return max(a, b);
+  if (b == min(a, 1)) return a;
+  if (a == min(b, 1)) return b;
   std::vector<Dim> parts;
   for (const Dim* dim : {&a, &b}) {
     if (const Atom* nested = as_atom(*dim, Kind::kBroadcast)) {
