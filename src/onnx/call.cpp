@@ -107,7 +107,8 @@ std::optional<std::vector<double>> Call::known_reals(Expr x) const {
 
 Dim Call::not_negative(const Dim& size, const std::string& what) const {
   builder().require(less(-1, size), what + " must not be negative, but is {}", {size});
-  return max(size, 0);
+  // One that comes from shapes must stay the same expression as the axis that it measures.
+  return is_read_from_data(size) ? max(size, 0) : size;
 }
 
 const AttributeValue* Call::find(std::string_view name) const {
@@ -214,6 +215,11 @@ Expr Call::size_scalar(const Dim& size) const { return wrap(builder().size_scala
 
 Expr Call::iota(const Dim& length, int axis, int rank) const {
   return wrap(builder().iota(length, axis, rank));
+}
+
+bool is_read_from_data(const Dim& size) {
+  return std::ranges::any_of(size.symbols(),
+                             [](const Symbol& symbol) { return symbol.bounds.least < 0; });
 }
 
 int to_axis(std::int64_t axis, int rank) {

@@ -112,6 +112,8 @@ class Call {
   std::vector<ir::Value*> inputs_;
 };
 
+/// Whether it depends on a tensor's elements, and not only on shapes.
+bool is_read_from_data(const Dim& size);
 /// Counts a negative axis from the end.
 int to_axis(std::int64_t axis, int rank);
 /// Also refuses an axis that is given twice.

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/fail.h"
+#include "onnx/node_order.h"
 #include "onnx/scope.h"
 
 namespace ingot::onnx {
@@ -69,7 +70,9 @@ class MainGraph {
   const Functions& functions() const { return context_.functions; }
   ImportedModel take() { return std::move(result_); }
 
-  void add_input(const ValueInfo& input) {
+  /// An input that only `branch` reads is often a placeholder in the runs that take the other. So
+  /// it shares symbols only with that branch's inputs, until `tie_to_shared_sizes`.
+  void add_input(const ValueInfo& input, const Graph* branch = nullptr) {
     check_is_tensor(input, "input");
     if (input.name.empty()) fail(ErrorCode::kInvalidGraph, "an input has no name");
     if (!input.type.dtype || !input.type.shape) {
@@ -83,10 +86,21 @@ class MainGraph {
     scope_.check_undefined(input.name);
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       if (!is_fixed(declared[axis]))
-        shape[axis] = symbol_for(declared[axis].name, input.name, axis);
+        shape[axis] = symbol_for(declared[axis].name, branch, input.name, axis);
     }
     scope_.define(input.name, result_.graph->add_input({*input.type.dtype, shape}, input.name));
     result_.inputs.push_back(describe(input.name, scope_.find(input.name)));
+  }
+
+  /// Call it once every input is there.
+  void tie_to_shared_sizes(const ValueInfo& input) {
+    const ir::Value* value = scope_.find(input.name);
+    Shape shape = value->shape;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      const auto shared = symbols_.find({input.type.shape->at(axis).name, nullptr});
+      if (shared != symbols_.end() && !shape[axis].is_constant()) shape[axis] = shared->second;
+    }
+    if (shape != value->shape) context_.shapes_in_branch[value] = shape;
   }
 
   void add_output(const ValueInfo& output, ir::Value* value) {
@@ -128,14 +142,15 @@ class MainGraph {
 
   static bool is_fixed(const Dimension& axis) { return axis.size.value_or(-1) >= 0; }
 
-  Dim symbol_for(const std::string& name, const std::string& input, std::size_t axis) {
+  Dim symbol_for(const std::string& name, const Graph* branch, const std::string& input,
+                 std::size_t axis) {
     // Some exporters write these for every size that they do not know.
     const bool is_named = !name.empty() && name != "?" && name != "-1" && name != "None";
-    if (is_named && symbols_.contains(name)) return symbols_.at(name);
+    if (is_named && symbols_.contains({name, branch})) return symbols_.at({name, branch});
     ir::Graph& graph = *result_.graph;
     const Symbol symbol = graph.symbols->add(is_named ? name : fmt::format("{}_{}", input, axis));
     graph.input_symbols.push_back(symbol);
-    if (is_named) symbols_.emplace(name, symbol);
+    if (is_named) symbols_.emplace(std::pair(name, branch), symbol);
     return Dim(symbol);
   }
 
@@ -143,7 +158,7 @@ class MainGraph {
   ImportedModel result_;
   Context context_;
   Scope scope_;
-  std::map<std::string, Dim> symbols_;
+  std::map<std::pair<std::string, const Graph*>, Dim> symbols_;
 };
 
 /// An input with a default may leave its type to that default.
@@ -167,10 +182,15 @@ ImportedModel import_model(const Model& model, const std::set<std::string>& over
   for (const TensorPtr& tensor : graph.initializers) defaults.emplace(tensor->name, tensor.get());
   std::vector<TensorInfo> optional_inputs;
   std::set<const LazyTensor*> replaced;
+  auto branches = sole_branches(graph);
+  std::vector<const ValueInfo*> branch_inputs;
   for (const ValueInfo& input : graph.inputs) {
     const auto found = defaults.find(input.name);
     if (found == defaults.end()) {
-      define(input.name, [&] { main.add_input(input); });
+      define(input.name, [&] {
+        main.add_input(input, branches[input.name]);
+        if (branches[input.name]) branch_inputs.push_back(&input);
+      });
     } else if (const LazyTensor& fallback = *found->second; overridden.contains(input.name)) {
       define(input.name, [&] { main.add_input(with_type_of(input, fallback)); });
       replaced.insert(&fallback);
@@ -178,6 +198,7 @@ ImportedModel import_model(const Model& model, const std::set<std::string>& over
       optional_inputs.push_back({input.name, fallback.dtype, to_shape(fallback.shape)});
     }
   }
+  for (const ValueInfo* input : branch_inputs) main.tie_to_shared_sizes(*input);
   for (const TensorPtr& tensor : graph.initializers) {
     if (replaced.contains(tensor.get())) continue;
     define(tensor->name, [&] { main.scope().define_initializer(tensor); });

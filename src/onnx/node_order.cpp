@@ -35,6 +35,24 @@ Names names_used(const Node& node) {
   return names;
 }
 
+std::unordered_map<std::string_view, const Graph*> sole_branches(const Graph& graph) {
+  std::unordered_map<std::string_view, const Graph*> readers;
+  for (const ValueInfo& output : graph.outputs) readers[output.name] = nullptr;
+  for (const Node& node : graph.nodes) {
+    for (const std::string& name : node.inputs) readers[name] = nullptr;
+    for (const Graph* inner : graphs_of(node)) {
+      Names names;
+      add_captured_names(*inner, names);
+      for (const std::string_view name : names) {
+        const auto [reader, is_first] = readers.try_emplace(name, inner);
+        if (!is_first || node.op_type != "If") reader->second = nullptr;
+      }
+    }
+  }
+  std::erase_if(readers, [](const auto& entry) { return entry.second == nullptr; });
+  return readers;
+}
+
 std::vector<const Graph*> graphs_of(const Node& node) {
   std::vector<const Graph*> graphs;
   for (const Attribute& attribute : node.attributes) {

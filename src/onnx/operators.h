@@ -55,6 +55,7 @@ Family text_operators();
 Family vision_operators();
 
 /// Set on a GroupQueryAttention whose rows all fill their past, which it then only appends to.
+/// Checking that waits for the device, so only a node in which it is nonzero does.
 constexpr std::string_view kAppendsAttribute = "__appends";
 
 /// Plugins, which any thread may set for the whole process. An empty one removes the entry.

@@ -156,8 +156,14 @@ ir::Value* Scope::find(const std::string& name) {
          "'{}' is undefined: it is not an input, an initializer or the output of a node", name);
   }
   ir::Value* outer = parent_->find(name);
-  if (!region_ || !outer) return outer;
+  const auto declared = context_->shapes_in_branch.find(outer);
+  const bool is_unchecked = declared != context_->shapes_in_branch.end();
+  if (!outer || (!region_ && !is_unchecked)) return outer;
   ir::Value* inner = capture(outer);
+  if (is_unchecked) {
+    require_shape({builder_, inner}, declared->second, "input '" + name + "'");
+    inner = builder_.relabel(inner, declared->second);
+  }
   define(name, inner);
   return inner;
 }

@@ -50,6 +50,8 @@ struct Context {
   std::unordered_map<const ir::Value*, std::unique_ptr<Composite>> composites;
   /// The branch that each If takes, in the side of a fork that is being lowered.
   std::unordered_map<const Node*, bool> assumptions;
+  /// For an input that only one branch reads, the shape that it must have if that branch is taken.
+  std::unordered_map<const ir::Value*, Shape> shapes_in_branch;
   std::vector<const Function*> calls;
   std::int64_t inlined_nodes = 0;
   const ir::Graph* model = nullptr;

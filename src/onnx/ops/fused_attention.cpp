@@ -179,6 +179,12 @@ Expr first_positions(const Call& call, const Attending& heads, const Dim& total)
   return maximum(last + 1 - heads.q.dim(2), 0) * (1 - equal(total, heads.q.dim(2)));
 }
 
+void require_full_rows(const Call& call, Expr first, const Dim& past) {
+  const Expr gap = reduce(apply(Op::kAbs, first - past), ir::Reduce::Kind::kSum, {0});
+  call.builder().require(equal(call.size(gap, "a gap"), 0),
+                         "seqlens_k must give every row the cache's past of {}", {past});
+}
+
 Outputs group_query_attention(Call& call) {
   refuse_flags(call, {"qk_output"});
   Attending heads = grouped_heads(call);
@@ -186,7 +192,7 @@ Outputs group_query_attention(Call& call) {
   heads.softcap = call.real("softcap", 0);
   const Dim length = heads.q.dim(2);
   const Dim total = call.not_negative(call.size(call.indices(6), "the total length"), "a length");
-  Expr first = first_positions(call, heads, total);
+  const Expr first = first_positions(call, heads, total);
   const auto past_or_empty = [&](int index, Expr fresh) {
     return call.has_input(index) ? call.floats(index, 4) : slice(fresh, 2, 0, 0);
   };
@@ -197,7 +203,7 @@ Outputs group_query_attention(Call& call) {
     heads.q = rotate_at(call, heads.q, places, 7, call.flag("rotary_interleaved"));
     heads.k = rotate_at(call, heads.k, places, 7, call.flag("rotary_interleaved"));
   }
-  const bool appends = call.flag(kAppendsAttribute);
+  const bool appends = call.has(kAppendsAttribute);
   const auto cached = [&](int index, Expr fresh) {
     if (appends) return concat({past_or_empty(index, fresh), fresh}, 2);
     return write_after(call, past_or_empty(index, fresh), fresh, along_axis(first, 0, 3),
@@ -209,9 +215,7 @@ Outputs group_query_attention(Call& call) {
   const Expr behind =
       along_axis(first, 0, 4) + call.iota(length, 2, 4) - call.iota(heads.k.dim(2), 3, 4);
   if (appends) {
-    // Indexing fails the run where a row's length is not the cache's.
-    const Expr gap = reduce(apply(Op::kAbs, first - past), ir::Reduce::Kind::kMax, {0});
-    heads.add_bias(fetch(call.list({0}), {gap}));
+    if (call.flag(kAppendsAttribute)) require_full_rows(call, first, past);
     heads.causal_offset = past;
   } else {
     heads.allow_only(behind >= 0);

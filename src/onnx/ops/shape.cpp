@@ -25,6 +25,14 @@ Outputs size_of_tensor(Call& call) {
   return call.size_scalar(element_count(call.input(0).shape()));
 }
 
+/// Whether an entry of Reshape's target may be meant as -1 or 0. One that grows with the inputs'
+/// shapes is a size, even if its expression would be negative for inputs that are too small.
+bool may_be_special(const Dim& given) {
+  const Interval bounds = given.bounds();
+  return given.is_constant() ||
+         (bounds.least < 0 && (bounds.most != Interval::kUnbounded || is_read_from_data(given)));
+}
+
 /// A zero in Reshape's target stands for the input's size along that axis.
 Dim resolve_zero(const Call& call, const Dim& given, Expr x, int axis) {
   if (axis >= x.rank()) {
@@ -33,9 +41,9 @@ Dim resolve_zero(const Call& call, const Dim& given, Expr x, int axis) {
     return given;
   }
   if (given == x.dim(axis)) return given;
-  if (given.is_constant() || given.bounds().least < 0) return select(given, given, x.dim(axis));
+  if (may_be_special(given)) return select(given, given, x.dim(axis));
   // A size taken from a shape stays a plain expression, as it is zero only for an empty tensor.
-  call.builder().require(max(given, equal(x.dim(axis), 0)),
+  call.builder().require(max(1 - equal(given, 0), equal(x.dim(axis), 0)),
                          "a size of the target shape is 0, which would copy the input's {}",
                          {x.dim(axis)});
   return given;
@@ -46,6 +54,10 @@ Shape resolve_wildcard(const Call& call, Shape shape, const Dim& count) {
   Dim wildcards = 0;
   Dim others = 1;
   for (const Dim& size : shape) {
+    if (!may_be_special(size)) {
+      others = others * call.not_negative(size, "a size");
+      continue;
+    }
     call.builder().require(less(-2, size), "a size must be at least -1, but is {}", {size});
     wildcards = wildcards + less(size, 0);
     others = others * select(less(size, 0), 1, size);
@@ -54,7 +66,9 @@ Shape resolve_wildcard(const Call& call, Shape shape, const Dim& count) {
   call.builder().require(less(wildcards, 2), "at most one size may be -1, but {} are", {wildcards});
   const std::optional<Dim> exact = others == 0 ? std::nullopt : exact_div(count, others);
   const Dim rest = exact ? *exact : floor_div(count, max(others, 1));
-  for (Dim& size : shape) size = select(less(size, 0), rest, max(size, 0));
+  for (Dim& size : shape) {
+    if (may_be_special(size)) size = select(less(size, 0), rest, max(size, 0));
+  }
   return shape;
 }
 
@@ -212,7 +226,9 @@ Expr slice_between(const Call& call, Expr x, int axis, const Dim& start, const D
   };
   const Dim first = resolve(start, 0);
   const Dim last = resolve(end, -backwards);
-  const Dim span = select(backwards, first - last, last - first);
+  Dim span = select(backwards, first - last, last - first);
+  // In this form, the last element of an axis is seen to broadcast to the axis.
+  if (step == 1 && start == -1 && last == size) span = min(size, 1);
   return slice(x, axis, first, ceil_div(max(span, 0), max(max(step, -step), 1)), step);
 }
 

@@ -18,11 +18,10 @@ constexpr DType kWide = DType::kFloat64;
 /// Up to this length, a transform is a product with a constant matrix.
 constexpr std::int64_t kLongestProduct = 2048;
 
-/// The point `part / whole` of the way round the unit circle, exact at the quarters.
+/// The point `part / whole` of the way round the unit circle. Its half turn is not rounded to
+/// exactly -1, since vocoders divide one part of the highest bin by the other.
 Complex root_of_unity(std::int64_t part, std::int64_t whole) {
-  const Complex root =
-      std::polar(1.0, kTurn * static_cast<double>(part % whole) / static_cast<double>(whole));
-  return 4 * part % whole == 0 ? Complex(std::round(root.real()), std::round(root.imag())) : root;
+  return std::polar(1.0, kTurn * static_cast<double>(part % whole) / static_cast<double>(whole));
 }
 
 /// Forwards, for a length that is a power of two.
