@@ -1,0 +1,63 @@
+"""Finding the layer at which results depart."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+import ingot
+from models import DIGITS, eighths, parse
+
+X = eighths(3, 8)
+CHAIN = """chain (float[batch, 8] x) => (float[batch, 8] y, float[batch, 8] aside) {
+    a = Abs(x)
+    aside = Neg(x)
+    b = Add(a, x)
+    [culprit] c = OPERATOR(b)
+    d = Mul(c, aside)
+    e = Tanh(d)
+    y = Add(e, a)
+}"""
+
+
+def chain(operator):
+    return parse(CHAIN.replace("OPERATOR", operator))
+
+
+def test_a_trained_model_agrees(command, device):
+    sample = f"images={DIGITS / 'sample.npy'}"
+    result = command("compare", DIGITS / "digits.onnx", "--input", sample, "--device", device)
+    assert "every output agrees" in result.stdout
+
+
+def test_names_the_layer_that_departs_from_the_reference_evaluator(device):
+    # The two draw different numbers.
+    found = ingot.compare(ingot.build(chain("RandomUniformLike"), device=device), {"x": X})
+    assert [each.error > found.tolerance for each in found.outputs] == [True, False]
+    assert found.first_departure[:2] == ("c", ingot.SourceNode(3, "culprit", "RandomUniformLike"))
+
+
+def test_the_command_compares_with_given_values(command, tmp_path):
+    onnx.save(chain("Sqrt"), tmp_path / "model.onnx")
+    values = {"a": abs(X), "aside": -X, "b": abs(X) + X}
+    values["c"] = np.sqrt(values["b"]) * 2
+    values["d"] = values["c"] * -X
+    values["y"] = np.tanh(values["d"]) + abs(X)
+    np.savez(tmp_path / "expected.npz", **values)
+    np.savez(tmp_path / "in.npz", x=X)
+    words = ["compare", "model.onnx", "--inputs", "in.npz", "--expected", "expected.npz"]
+    assert "'c', from node 3 'culprit' (Sqrt), with error 0.5" in command(*words, status=1).stdout
+    report = json.loads(command(*words, "--json", status=1).stdout)
+    assert report["first_departure"]["node_name"] == "culprit"
+    assert json.loads(command(*words, "--json", "--tolerance", 1).stdout)["first_departure"] is None
+
+
+def test_a_nan_or_another_shape_departs_and_a_missing_output_is_refused():
+    engine = ingot.build(chain("Sqrt"))
+    outputs = engine.run({"x": X})
+    for wrong in (outputs["y"][:2], np.where(X > 1, np.nan, outputs["y"])):
+        found = ingot.compare(engine, {"x": X}, expected=outputs | {"y": wrong})
+        assert found.first_departure.error == np.inf
+    with pytest.raises(ingot.Error, match="lack the output 'aside'"):
+        ingot.compare(engine, {"x": X}, expected={"y": outputs["y"]})
