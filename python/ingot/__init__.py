@@ -2,8 +2,11 @@
 
 from ingot import _pickle, gates  # noqa: F401 (_pickle registers Engine with pickle)
 from ingot._cancel import cancel_on
+from ingot._compare import Comparison, Difference, compare
 from ingot._native import (
     Context,
+    Decoder,
+    Decoding,
     Engine,
     Tensor,
     __version__,
@@ -42,10 +45,14 @@ from ingot._values import (
 )
 
 __all__ = [
+    "Comparison",
     "Context",
+    "Decoder",
+    "Decoding",
     "Diagnostic",
     "DiagnosticSnapshot",
     "DiagnosticSummary",
+    "Difference",
     "Dimension",
     "DimensionSnapshot",
     "Engine",
@@ -75,6 +82,7 @@ __all__ = [
     "__version__",
     "build",
     "cancel_on",
+    "compare",
     "gates",
     "gpu_unavailable_reason",
     "load",

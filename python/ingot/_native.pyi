@@ -6,6 +6,7 @@ from typing import Any, final
 from numpy.typing import DTypeLike, NDArray
 
 from ingot._cancel import Event
+from ingot._compare import Comparison
 from ingot._network import Network
 from ingot._open import ModelProto
 from ingot._outputs import LogicalOutputDesc, PackedOutputs
@@ -142,6 +143,30 @@ def quantize(
     threads: int,
     /,
 ) -> QuantizeReport: ...
+
+@final
+class Decoding:
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]: ...
+    def cache(self) -> dict[str, NDArray[Any]]: ...
+
+@final
+class Decoder:
+    def __init__(
+        self, model: _Path, *, device: str = "auto", precision: str = "fp32", threads: int = 0
+    ) -> None: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def grown_in_place(self) -> tuple[str, ...]: ...
+    def start(self) -> Decoding: ...
+
+def compare(
+    engine: Engine,
+    inputs: Mapping[str, Any],
+    tolerance: float | None,
+    expected: Mapping[str, Any],
+    /,
+) -> Comparison: ...
 def build_file(path: _Path, keywords: dict[str, Any], /) -> Engine: ...
 def build_bytes(model: bytes, keywords: dict[str, Any], /) -> Engine: ...
 def build_network(network: Network, keywords: dict[str, Any], /) -> Engine: ...

@@ -22,6 +22,8 @@ class CompiledModel {
   CompiledModel(const onnx::Model& model, const std::set<std::string>& overridden,
                 const BuildOptions& options, plan::Backend& backend, plan::TuningCache& tuning,
                 WeightTable& weights);
+  CompiledModel(MeaningfulModel model, const BuildOptions& options, plan::Backend& backend,
+                plan::TuningCache& tuning, WeightTable& weights);
 
   const Signature& signature() const { return signature_; }
   const SymbolValues& usual() const { return usual_; }
@@ -42,9 +44,6 @@ class CompiledModel {
   }
 
  private:
-  CompiledModel(MeaningfulModel model, const BuildOptions& options, plan::Backend& backend,
-                plan::TuningCache& tuning, WeightTable& weights);
-
   struct Call {
     /// Keeps the weights as they are.
     std::shared_lock<FairMutex> weights;

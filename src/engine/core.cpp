@@ -15,6 +15,8 @@ namespace {
 constexpr std::size_t kMostVariants = 64;
 constexpr int kMostThreads = 4096;
 
+}  // namespace
+
 std::unique_ptr<plan::Backend> make_backend(const RuntimeOptions& runtime, Precision precision) {
   if (runtime.threads < 0 || runtime.threads > kMostThreads) {
     fail(ErrorCode::kInvalidValue, "threads is {}; expected 1 to {}, or 0 for all", runtime.threads,
@@ -28,8 +30,6 @@ std::unique_ptr<plan::Backend> make_backend(const RuntimeOptions& runtime, Preci
   if (device.kind == Device::Kind::kCuda) return cuda::make_backend(device.index, precision);
   return cpu::make_backend(runtime.threads, precision);
 }
-
-}  // namespace
 
 Device choose_device(std::string_view text) {
   if (const std::optional<Device> device = parse_device(text)) return *device;

@@ -15,6 +15,7 @@ namespace ingot::engine {
 
 /// What `RuntimeOptions::device` means on this machine.
 Device choose_device(std::string_view text);
+std::unique_ptr<plan::Backend> make_backend(const RuntimeOptions& runtime, Precision precision);
 
 class Core {
  public:

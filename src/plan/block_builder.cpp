@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "eval/eval.h"
+#include "plan/append.h"
 #include "plan/memory.h"
 #include "plan/views.h"
 
@@ -187,9 +188,20 @@ class BlockBuilder {
     add_step(std::move(next));
   }
 
+  void add_append(const ir::Node& node) {
+    const ir::Value* whole = node.output();
+    const Operand source = resolve(node.inputs[0]);
+    Operand end = add_buffer(Buffer::Kind::kScratch, 0, whole->dtype, whole->shape);
+    operands_[whole] = end;
+    end.layout = dense_layout(source.layout.shape);
+    end.layout.offset = element_count(whole->shape) - element_count(source.layout.shape);
+    add_step({ir::Map{}, copy_program(source.dtype), {source}, {end}, node.origins});
+  }
+
   void add_node(const ir::Node& node) {
     if (const auto* branches = node.as<ir::If>()) return add_branches(node, *branches);
     if (const auto* loop = node.as<ir::Loop>()) return add_loop(node, *loop);
+    if (is_append(node)) return add_append(node);
     Step step{.primitive = node.primitive, .program = node.program, .origins = node.origins};
     for (int i = 0; i < std::ssize(node.inputs); ++i) step.inputs.push_back(step_input(node, i));
     for (const auto& output : node.outputs) {

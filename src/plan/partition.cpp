@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "plan/append.h"
+
 namespace ingot::plan {
 namespace {
 
@@ -101,6 +103,7 @@ class Partitioner {
   }
 
   bool suits_device(const ir::Node& node) {
+    if (is_append(node)) return can_copy(node.output()->dtype);
     if (needs_host(node)) return false;
     if (is_view(node.primitive)) return can_copy(node.output()->dtype);
     const std::vector<ir::Graph*> regions = regions_of(node);
