@@ -249,7 +249,7 @@ Expr rotate(Expr x, Expr cos, Expr sin, bool interleaved) {
   check_length("the shape of the rotated tensor", x.rank(), 4);
   check_length("the shape of the cosines", cos.rank(), 3);
   require_shape(sin, cos.shape(), "the sines");
-  const Dim pairs = cos.dim(2);
+  const Dim& pairs = cos.dim(2);
   const Dim rest = x.dim(3) - 2 * pairs;
   x.builder().require(less(-1, rest), "{} pairs do not fit a head of {}", {pairs, x.dim(3)});
   // The two of a pair lie along an axis of their own, so that each one's partner is a view.

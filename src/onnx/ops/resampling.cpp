@@ -122,7 +122,7 @@ Expr tap_weight(const Call& call, Expr place, Expr at, const Term& width, const 
 /// Shrinking widens the filter, so its taps lie along an axis of their own.
 Expr interpolate_smoothly(const Call& call, Expr x, Expr at, const Stretch& stretch, int radius) {
   using Kind = ir::Reduce::Kind;
-  const Dim size = x.dim(stretch.axis);
+  const Dim& size = x.dim(stretch.axis);
   const Expr width = maximum(stretch.denominator / stretch.numerator, 1);
   const Dim reach = whole(call, apply(Op::kCeil, minimum(width, size + 1) * radius));
   const Expr center = unsqueeze(at, 1);
