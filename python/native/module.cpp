@@ -110,7 +110,8 @@ nb::class_<PyEngine> bind_engine(nb::module_& module) {
       .def(
           "context",
           [](Self self) {
-            return PyContext{without_gil([&] { return self.handle.context(); }), self.output_names};
+            return PyContext{without_gil([&] { return self.handle.context(); }), self.output_names,
+                             self.containers};
           },
           "A new context, which keeps the engine alive.")
       .def("example_inputs", example_inputs, "shapes"_a = nb::none(),

@@ -23,15 +23,27 @@ auto without_gil(Work work) {
   }
 }
 
+/// The inputs and outputs of a model that has a sequence or an optional among them; else null.
+struct Containers;
+std::shared_ptr<const Containers> find_containers(const Engine& engine);
+NamedTensors to_tensors(const Containers& containers, nb::handle inputs);
+nb::dict to_python(const Containers& containers, const Outputs& outputs);
+
 /// An Engine or a Context, with the keys of its results made once.
 template <class Handle>
 struct Runner {
   Handle handle;
   nb::tuple output_names;
+  std::shared_ptr<const Containers> containers;
 
   template <class Convert>
   nb::dict by_name(const Outputs& outputs, Convert convert) const {
     nb::dict results;
+    if (containers) {
+      for (const NamedTensor& each : outputs.named())
+        results[to_str(each.name)] = convert(each.tensor);
+      return results;
+    }
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       results[output_names[i]] = convert(outputs.at(i));
     }
@@ -39,6 +51,10 @@ struct Runner {
   }
 
   nb::dict run(nb::handle inputs) const {
+    if (containers) {
+      const NamedTensors tensors = to_tensors(*containers, inputs);
+      return to_python(*containers, without_gil([&] { return handle.run(tensors); }));
+    }
     const NamedTensors tensors = to_tensors(inputs, Role::kInput, 0);
     return by_name(without_gil([&] { return handle.run(tensors); }), to_numpy);
   }

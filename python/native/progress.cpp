@@ -50,7 +50,8 @@ void call_without_gil(const std::function<void()>& work, nb::handle progress) {
 PyEngine open_engine(const std::function<Engine()>& open, nb::handle progress) {
   std::optional<Engine> engine;
   call_without_gil([&] { engine = open(); }, progress);
-  return {*engine, tuple_of(engine->outputs(), [](const auto& spec) { return to_str(spec.name); })};
+  return {*engine, tuple_of(engine->outputs(), [](const auto& spec) { return to_str(spec.name); }),
+          find_containers(*engine)};
 }
 
 }  // namespace ingot::python

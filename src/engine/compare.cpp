@@ -88,17 +88,18 @@ class Search {
 
   const onnx::Model& model() const { return recipe_.model; }
 
-  void evaluate_reference(const Names& names) {
-    std::set<std::string> given;
-    for (const NamedTensor& input : inputs_) given.insert(input.name);
-    const onnx::ImportedModel imported = onnx::import_model(with_outputs(names).model, given);
+  void evaluate_reference(const onnx::Model& model) {
+    const std::set<std::string> given = engine::Core::of(engine_)->variant_for(inputs_);
+    const onnx::ImportedModel imported =
+        engine::import_with_meanings(model, given, recipe_.options.quantized_outputs);
     std::vector<Tensor> inputs;
     for (const onnx::TensorInfo& input : imported.inputs) {
       inputs.push_back(
           plain(*std::ranges::find(inputs_, input.name, &NamedTensor::name), input.dtype));
     }
     const std::vector<Tensor> results = eval::run_graph(*imported.graph, inputs);
-    for (std::size_t i = 0; i < names.size(); ++i) expected_[names[i]] = results[i];
+    for (std::size_t i = 0; i < results.size(); ++i)
+      expected_[imported.outputs[i].name] = results[i];
   }
 
   void evaluate_inner_values() {
@@ -109,7 +110,7 @@ class Search {
              op.find("Sequence") != std::string::npos;
     });
     try {
-      evaluate_reference(tensors);
+      evaluate_reference(with_outputs(tensors).model);
     } catch (const Error&) {
       // Some have no one rank, so they cannot be outputs. The search then stops at the model's own.
       return;
@@ -194,9 +195,7 @@ Comparison compare(const Engine& engine, const NamedTensors& inputs,
     }
     const NamedTensors outputs = engine.run(inputs).named();
     Search search(engine, inputs, options.expected);
-    Names names;
-    for (const NamedTensor& output : outputs) names.push_back(output.name);
-    if (options.expected.empty()) search.evaluate_reference(names);
+    if (options.expected.empty()) search.evaluate_reference(search.model());
     Comparison comparison{options.tolerance.value_or(
         usual_tolerance(engine.build_options().precision, search.model()))};
     for (const NamedTensor& output : outputs) {

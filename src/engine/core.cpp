@@ -1,5 +1,6 @@
 #include "engine/core.h"
 
+#include <algorithm>
 #include <mutex>
 #include <utility>
 
@@ -7,6 +8,7 @@
 #include "cpu/backend.h"
 #include "cuda/backend.h"
 #include "engine/promotion.h"
+#include "onnx/containers.h"
 
 namespace ingot::engine {
 namespace {
@@ -64,13 +66,23 @@ QueuePool& Core::pool() {
   return pool_;
 }
 
-const CompiledModel& Core::compiled_for(const NamedTensors& inputs) {
+std::set<std::string> Core::variant_for(const NamedTensors& inputs) const {
   const Signature& signature = compiled_.signature();
-  if (signature.optional_inputs().empty()) return compiled_;
   std::set<std::string> overridden;
+  const auto find = [&](const std::string& name) {
+    const auto found = std::ranges::find(inputs, name, &NamedTensor::name);
+    return found == inputs.end() ? nullptr : &found->tensor;
+  };
+  onnx::mark_forms(model().graph, find, overridden);
+  if (signature.optional_inputs().empty()) return overridden;
   for (const NamedTensor& input : inputs) {
     if (signature.is_optional(input.name)) overridden.insert(input.name);
   }
+  return overridden;
+}
+
+const CompiledModel& Core::compiled_for(const NamedTensors& inputs) {
+  const std::set<std::string> overridden = variant_for(inputs);
   if (overridden.empty()) return compiled_;
 
   const std::lock_guard lock(mutex_);

@@ -33,6 +33,8 @@ class Core {
 
   /// With every optional input at its default.
   const CompiledModel& compiled() const { return compiled_; }
+  /// The `overridden` of the model that takes these inputs.
+  std::set<std::string> variant_for(const NamedTensors& inputs) const;
   /// Compiles when `inputs` has a set of optional ones not seen before.
   const CompiledModel& compiled_for(const NamedTensors& inputs);
   /// A copy, with the present weights and all that has been tuned so far.

@@ -4,7 +4,9 @@
 #include <unordered_map>
 
 #include "base/fail.h"
+#include "onnx/containers.h"
 #include "onnx/node_order.h"
+#include "onnx/ops/sequence.h"
 #include "onnx/scope.h"
 
 namespace ingot::onnx {
@@ -21,7 +23,7 @@ void check_opsets(const Opsets& opsets) {
 void check_is_tensor(const ValueInfo& info, const char* role) {
   const Type::Kind kind = info.type.kind;
   if (kind == Type::Kind::kTensor || kind == Type::Kind::kUnknown) return;
-  fail(ErrorCode::kUnsupportedGraph, "{} '{}' is {}, but only tensors are supported", role,
+  fail(ErrorCode::kUnsupportedGraph, "{} '{}' is or holds {}, which is not supported there", role,
        info.name,
        kind == Type::Kind::kSequence ? "a sequence"
        : kind == Type::Kind::kMap    ? "a map"
@@ -90,6 +92,38 @@ class MainGraph {
     }
     scope_.define(input.name, result_.graph->add_input({*input.type.dtype, shape}, input.name));
     result_.inputs.push_back(describe(input.name, scope_.find(input.name)));
+  }
+
+  void add_container_input(const ValueInfo& input, const Form& form) {
+    using Kind = Composite::Kind;
+    const Container container = container_of(input);
+    check_is_tensor({input.name, container.tensor}, "input");
+    const DType dtype = container.tensor.dtype.value_or(DType::kFloat32);
+    if (form.is_absent) {
+      return scope_.define(input.name, scope_.make_composite(Kind::kNothing, dtype, {}));
+    }
+    if (!container.is_sequence) return add_input({input.name, container.tensor});
+    const auto add_part = [&](const char* suffix, DType type, std::vector<Dimension> shape) {
+      add_input({input.name + suffix, {Type::Kind::kTensor, type, std::move(shape)}});
+      return scope_.find(input.name + suffix);
+    };
+    const Dimension rank = form.is_empty ? Dimension{} : Dimension{form.rank};
+    const Values parts = {add_part(kElementsSuffix, dtype, {Dimension{}}),
+                          add_part(kShapesSuffix, DType::kInt64, {Dimension{}, rank})};
+    scope_.define(input.name, form.is_empty ? scope_.make_composite(Kind::kList, dtype, {})
+                                            : checked_sequence(scope_, parts, input.name));
+  }
+
+  void add_container_output(const ValueInfo& output, ir::Value* value) {
+    const Container container = container_of(output);
+    const Composite* composite = scope_.composite(value);
+    if (composite && composite->kind == Composite::Kind::kNothing && container.is_optional) return;
+    if (!composite || !container.is_sequence) {
+      return add_output({output.name, container.tensor}, value);
+    }
+    const Values parts = ragged_parts(scope_, *composite, 0);
+    add_output({output.name + kElementsSuffix, container.tensor}, parts[0]);
+    add_output({output.name + kShapesSuffix, {}}, parts[1]);
   }
 
   /// Call it once every input is there.
@@ -186,7 +220,9 @@ ImportedModel import_model(const Model& model, const std::set<std::string>& over
   std::vector<const ValueInfo*> branch_inputs;
   for (const ValueInfo& input : graph.inputs) {
     const auto found = defaults.find(input.name);
-    if (found == defaults.end()) {
+    if (found == defaults.end() && input.type.element) {
+      define(input.name, [&] { main.add_container_input(input, form_of(input, overridden)); });
+    } else if (found == defaults.end()) {
       define(input.name, [&] {
         main.add_input(input, branches[input.name]);
         if (branches[input.name]) branch_inputs.push_back(&input);
@@ -206,7 +242,7 @@ ImportedModel import_model(const Model& model, const std::set<std::string>& over
   Values results;
   faults.attempt([&] { results = main.scope().lower(graph.nodes, names_of(graph.outputs)); });
   for (std::size_t i = 0; i < results.size(); ++i) {
-    faults.attempt([&] { main.add_output(graph.outputs[i], results[i]); });
+    faults.attempt([&] { main.add_container_output(graph.outputs[i], results[i]); });
   }
   faults.throw_if_any();
   if (graph.outputs.empty()) fail(ErrorCode::kInvalidGraph, "the model has no outputs");

@@ -29,6 +29,7 @@ struct ImportedModel {
 };
 
 /// Throws one `Error` for all the unsupported operators; otherwise each diagnostic names its node.
+/// `overridden` also holds the marks of onnx/containers.h.
 ImportedModel import_model(const Model& model, const std::set<std::string>& overridden = {});
 
 /// Builds a graph one node at a time. A call that throws leaves the importer usable.

@@ -27,7 +27,7 @@ MANUAL = Path(__file__).parents[2] / "docs" / "operators.md"
 TABLES_START = "<!-- The rest is written by tests/python/test_operators.py. -->\n"
 TWO_ULPS = {"float16": 2**-9, "bfloat16": 2**-6}
 # Only what the manual lists may be refused.
-LIMITS = re.compile("element type 2[78] is not|training mode|Scan needs opset 9")
+LIMITS = re.compile("element type 2[78] is not|training mode|must hold one rank|different forms")
 # The cases whose expected results Ingot does not give; the manual has the reasons.
 DIFFERENT = re.compile(
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
@@ -49,6 +49,8 @@ def read_tensors(folder, prefix):
 
 
 def as_array(value):
+    if value is None or isinstance(value, list):
+        return value
     is_proto = isinstance(value, onnx.TensorProto)
     return numpy_helper.to_array(value) if is_proto else np.asarray(value)
 
@@ -74,7 +76,7 @@ class Case:
         feed, expected = self.data()
         model = copy.deepcopy(self.model)
         if with_constants:
-            small = [name for name in list(feed)[1:] if feed[name].size <= 16]
+            small = [name for name in list(feed)[1:] if getattr(feed[name], "size", 99) <= 16]
             if not small:
                 return
             model.graph.initializer.extend(numpy_helper.from_array(feed.pop(n), n) for n in small)
@@ -83,6 +85,10 @@ class Case:
             self.compare(actual, wanted)
 
     def compare(self, actual, expected):
+        if isinstance(expected, list):
+            for pair in zip(actual, expected, strict=True):
+                self.compare(*map(np.asarray, pair))
+            return
         expected = expected.astype(object) if expected.dtype.kind == "U" else expected
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
         if expected.dtype.kind in "biuO":
@@ -102,8 +108,7 @@ def cases():
     found = defaultdict(list)
     for case in (Case(test) for test in tests if not DIFFERENT.match(test.name)):
         used = list(operators_of(case.model.graph))
-        values = [*case.model.graph.input, *case.model.graph.output]
-        if set(used) <= set(OPERATORS) and all(v.type.HasField("tensor_type") for v in values):
+        if set(used) <= set(OPERATORS):
             last = case.model.graph.node[-1]
             name = f"{last.domain}:{last.op_type}".lstrip(":")
             found["expanded" if "_expanded" in case.test.name else name].append(case)

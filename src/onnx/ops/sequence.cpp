@@ -386,6 +386,18 @@ Values ragged_parts(Scope& scope, const Composite& sequence, int rank) {
   return values_of({all.elements, all.shapes});
 }
 
+ir::Value* checked_sequence(Scope& scope, const Values& parts, const std::string& name) {
+  using Reduction = ir::Reduce::Kind;
+  const Ragged sequence{{scope.builder(), parts[0]}, {scope.builder(), parts[1]}};
+  const Dim& count = sequence.elements.dim(0);
+  const Expr sizes = reduce(sequence.shapes, Reduction::kProduct, {1});
+  const Expr negatives = reduce(cast(sequence.shapes < 0, DType::kInt64), Reduction::kSum, {0, 1});
+  const Expr is_right = equals(reduce(sizes, Reduction::kSum, {0}), count) & equals(negatives, 0);
+  scope.builder().require(scope.known().read(cast(is_right, DType::kInt64))[0],
+                          "the shapes of '" + name + "' do not describe its {} elements", {count});
+  return sequence_of(scope, sequence).value();
+}
+
 std::optional<int> element_rank(const Composite& sequence) {
   if (sequence.kind == Kind::kRagged) return sequence.parts[1]->shape[1].value();
   return sequence.parts.empty() ? std::nullopt : std::optional(sequence.parts[0]->rank());
