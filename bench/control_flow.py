@@ -39,16 +39,17 @@ def microseconds(run: Run, feed: Feed) -> float:
     return statistics.median(times[2:]) * 1e6
 
 
-def heavy_branch(open_network: Open, width: int) -> tuple[float, float]:
+def heavy_branch(open_network: Open, rows: int, width: int) -> tuple[float, float]:
     """Taken, and not."""
     net = ingot.Network()
     branch = net.add_if_conditional()
     branch.set_condition(net.add_input("flag", "bool", []))
-    y = shared = branch.add_input(net.add_input("x", "float32", [32, width])).output
+    y = shared = branch.add_input(net.add_input("x", "float32", [rows, width])).output
+    weight = floats(width, width)
     for layer in range(16):
-        y = net.op("Tanh", net.op("MatMul", y, floats(width, width) + layer / 1e3))
+        y = net.op("Tanh", net.op("MatMul", y, weight + layer / 1e4))
     net.mark_output("y", branch.add_output(y, net.op("Neg", shared)).output)
-    run, x = open_network(net), floats(32, width)
+    run, x = open_network(net), floats(rows, width)
     taken, untaken = (microseconds(run, {"x": x, "flag": np.array(f)}) for f in (True, False))
     return taken, untaken
 
@@ -135,7 +136,9 @@ def main() -> int:
 
     peers = [with_ingot, with_onnx_runtime] if on_cpu else [with_ingot]
     print("| µs | Ingot |" + " ONNX Runtime |" * on_cpu + "\n|---|---|" + "---|" * on_cpu)
-    branches = [heavy_branch(peer, 1024 if on_cpu else 4096) for peer in peers]
+    branches = [
+        heavy_branch(peer, 32 if on_cpu else 256, 1024 if on_cpu else 2048) for peer in peers
+    ]
     show("heavy branch, taken", *(taken for taken, _ in branches))
     show("heavy branch, not taken", *(untaken for _, untaken in branches))
     overheads = []
@@ -149,7 +152,7 @@ def main() -> int:
     fed = {**step, "h": floats(1, 2, 128), "c": floats(1, 2, 128)}
     show("LSTM step, state fed back", *(microseconds(p(streaming_lstm()), fed) for p in peers))
     show("LSTM step, state kept", microseconds(stream.run, step))
-    for count in (1000, 16000):
+    for count in (1000, 16000) if on_cpu else ():
         added, saved = definition(count)
         show(f"adding one of {count} conditionals", added)
         show(f"saving one of {count} conditionals", saved)

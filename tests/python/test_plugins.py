@@ -78,6 +78,21 @@ def test_a_cuda_plugin_gets_device_memory(register, gpu):
     close(inputs[0].numpy(), -floats(2, 3))
 
 
+def test_a_cuda_plugin_works_on_the_stream(register, gpu):
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("needs PyTorch for CUDA")
+
+    def double(inputs, outputs, stream):
+        with torch.cuda.stream(torch.cuda.ExternalStream(stream)):
+            torch.mul(torch.from_dlpack(inputs[0]), 2, out=torch.from_dlpack(outputs[0]))
+
+    register(shapes=lambda x: x, cuda=double)
+    engine = ingot.build(network(), device=gpu)
+    for rows in (1, 5000, 5000, 5000):
+        close(engine.run({"x": floats(rows, 3)})["y"], 2 * floats(rows, 3))
+
+
 def test_a_cuda_plugin_needs_a_gpu(register):
     register(shapes=lambda x: x, cuda=print)
     with refused("test:Op has no CPU implementation"):
