@@ -72,6 +72,8 @@ Report bench_command(const Arguments& arguments) {
     report.written = arguments.output_path;
   }
   if (!arguments.benchmark.profile) result.profile.clear();
+  if (arguments.benchmark.profile && report.engine.device().kind == Device::Kind::kCpu)
+    report.limits = measure_cpu_limits(arguments.runtime.threads);
   return report;
 }
 

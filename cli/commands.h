@@ -43,6 +43,7 @@ struct Report {
   bool inputs_generated = false;
   std::optional<NamedTensors> outputs;
   std::optional<Benchmark> benchmark;
+  std::optional<DeviceLimits> limits;
   std::optional<std::string> written;
 };
 

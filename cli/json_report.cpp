@@ -56,7 +56,8 @@ void add_description(const Engine& engine, Json& json) {
   json["steps"] = list_of(engine.steps(), describe_step);
 }
 
-void add_benchmark(const Benchmark& benchmark, Json& json) {
+void add_benchmark(const Benchmark& benchmark, const std::optional<DeviceLimits>& limits,
+                   Json& json) {
   json["runs"] = benchmark.runs;
   json["least_ms"] = benchmark.least;
   json["median_ms"] = benchmark.median;
@@ -64,6 +65,11 @@ void add_benchmark(const Benchmark& benchmark, Json& json) {
   json["runs_per_second"] = benchmark.runs_per_second;
   if (benchmark.enqueued) json["enqueued_ms"] = *benchmark.enqueued;
   if (!benchmark.profile.empty()) json["profile"] = list_of(benchmark.profile, describe_timed_step);
+  if (!limits) return;
+  json["limits"] = {{"flops_per_second", limits->flops_per_second},
+                    {"bytes_per_second", limits->bytes_per_second}};
+  for (std::size_t i = 0; i < benchmark.profile.size(); ++i)
+    json["profile"][i]["share_of_limit"] = share_of_limit(benchmark.profile[i], *limits);
 }
 
 }  // namespace
@@ -129,7 +135,7 @@ std::string to_json(const Report& report) {
     json["outputs"] =
         list_of(*report.outputs, report.written ? describe_tensor : describe_with_values);
   }
-  if (report.benchmark) add_benchmark(*report.benchmark, json);
+  if (report.benchmark) add_benchmark(*report.benchmark, report.limits, json);
   if (report.written) json["written"] = *report.written;
   return dump(json);
 }

@@ -151,10 +151,14 @@ std::string rate_text(double amount, double milliseconds) {
   return amount > 0 && milliseconds > 0 ? fmt::format("{:.1f}", amount / milliseconds / 1e6) : "-";
 }
 
-Row timing_cells(std::string label, const Step& step, double total) {
-  return {std::move(label), fmt::format("{:.4f}", step.milliseconds),
+Row timing_cells(std::string label, const Step& step, double total,
+                 const std::optional<DeviceLimits>& limits) {
+  return {std::move(label),
+          fmt::format("{:.4f}", step.milliseconds),
           fmt::format("{:.1f}", total > 0 ? 100 * step.milliseconds / total : 0),
-          rate_text(step.flops, step.milliseconds), rate_text(step.bytes, step.milliseconds)};
+          rate_text(step.flops, step.milliseconds),
+          rate_text(step.bytes, step.milliseconds),
+          limits ? fmt::format("{:.0f}%", 100 * share_of_limit(step, *limits)) : "-"};
 }
 
 void accumulate(Step& sum, const Step& step) {
@@ -163,27 +167,35 @@ void accumulate(Step& sum, const Step& step) {
   sum.bytes += step.bytes;
 }
 
-std::string profile_text(const std::vector<Step>& steps) {
+std::string profile_text(const std::vector<Step>& steps,
+                         const std::optional<DeviceLimits>& limits) {
   Step all;
   std::map<std::string, Step> kinds;
   for (const Step& step : steps) {
     accumulate(all, step);
     accumulate(kinds[step.kind], step);
   }
-  std::vector<Row> rows = {{"#", "ms", "%", "GFLOP/s", "GB/s", "kind", "tactic", "output", "from"}};
+  std::vector<Row> rows = {
+      {"#", "ms", "%", "GFLOP/s", "GB/s", "of limit", "kind", "tactic", "output", "from"}};
   for (const Step& step : steps) {
-    Row row = timing_cells(std::to_string(rows.size() - 1), step, all.milliseconds);
+    Row row = timing_cells(std::to_string(rows.size() - 1), step, all.milliseconds, limits);
     row.insert(row.end(), {step.kind, tactic_text(step), step.output, sources_text(step)});
     rows.push_back(std::move(row));
   }
-  std::vector<Row> totals = {{"kind", "ms", "%", "GFLOP/s", "GB/s"}};
-  for (const auto& [kind, sum] : kinds) totals.push_back(timing_cells(kind, sum, all.milliseconds));
-  totals.push_back(timing_cells("all", all, all.milliseconds));
-  return section("steps, timed one by one", rows, ">>>>><<<<") + section("totals", totals, "<>>>>");
+  std::vector<Row> totals = {{"kind", "ms", "%", "GFLOP/s", "GB/s", "of limit"}};
+  for (const auto& [kind, sum] : kinds)
+    totals.push_back(timing_cells(kind, sum, all.milliseconds, limits));
+  totals.push_back(timing_cells("all", all, all.milliseconds, limits));
+  std::string text =
+      section("steps, timed one by one", rows, ">>>>>><<<<") + section("totals", totals, "<>>>>>");
+  if (!limits) return text;
+  return text +
+         fmt::format("\nmeasured limits: {:.0f} GFLOP/s in float32, {:.1f} GB/s from memory\n",
+                     limits->flops_per_second / 1e9, limits->bytes_per_second / 1e9);
 }
 
-std::string benchmark_text(const Benchmark& benchmark) {
-  std::string text = benchmark.profile.empty() ? "" : profile_text(benchmark.profile);
+std::string benchmark_text(const Benchmark& benchmark, const std::optional<DeviceLimits>& limits) {
+  std::string text = benchmark.profile.empty() ? "" : profile_text(benchmark.profile, limits);
   text += fmt::format("\nmedian {:.4g} ms, least {:.4g} ms, p99 {:.4g} ms, over {} runs\n",
                       benchmark.median, benchmark.least, benchmark.p99, benchmark.runs);
   if (benchmark.enqueued) {
@@ -224,7 +236,7 @@ std::string to_text(const Report& report) {
     text += fmt::format("\n{}: {}\n", printable(output.name), type_text(output.tensor));
     if (!report.written) text += values_text(output.tensor);
   }
-  if (report.benchmark) text += benchmark_text(*report.benchmark);
+  if (report.benchmark) text += benchmark_text(*report.benchmark, report.limits);
   if (report.written) text += fmt::format("wrote {}\n", *report.written);
   return text;
 }

@@ -30,6 +30,14 @@ struct TimedRun {
   double end = 0;
 };
 
+/// The most that a device was seen to do.
+struct DeviceLimits {
+  /// In float32.
+  double flops_per_second = 0;
+  /// Read from memory that no cache holds.
+  double bytes_per_second = 0;
+};
+
 /// Times are in milliseconds.
 struct Benchmark {
   /// From inputs on the host to outputs on the host.
@@ -55,5 +63,11 @@ Benchmark benchmark(const Engine& engine, const NamedTensors& inputs,
                     const BenchmarkOptions& options = {});
 /// Each step, with its median time over a few runs.
 std::vector<Step> profile(const Engine& engine, const NamedTensors& inputs);
+
+/// Takes a moment, and 512 MB. Zero threads means as many as are allowed.
+DeviceLimits measure_cpu_limits(int threads);
+/// How near a profiled step comes to the nearer limit, where 1 is reaching it. Caches, integers and
+/// Winograd's algorithm can take it past 1.
+double share_of_limit(const Step& step, const DeviceLimits& limits);
 
 }  // namespace ingot

@@ -5,6 +5,7 @@
 #include <functional>
 #include <future>
 
+#include "cpu/limits.h"
 #include "engine/guarded.h"
 
 namespace ingot {
@@ -102,6 +103,17 @@ std::vector<Step> median_profile(const Context& context, const NamedTensors& inp
 
 std::vector<Step> profile(const Engine& engine, const NamedTensors& inputs) {
   return median_profile(engine.context(), inputs);
+}
+
+DeviceLimits measure_cpu_limits(int threads) {
+  const cpu::Limits limits = engine::guarded([&] { return cpu::measure_limits(threads); });
+  return {limits.flops_per_second, limits.bytes_per_second};
+}
+
+double share_of_limit(const Step& step, const DeviceLimits& limits) {
+  const double least_seconds =
+      std::max(step.flops / limits.flops_per_second, step.bytes / limits.bytes_per_second);
+  return step.milliseconds > 0 ? 1000 * least_seconds / step.milliseconds : 0;
 }
 
 Benchmark benchmark(const Engine& engine, const NamedTensors& inputs,

@@ -119,6 +119,9 @@ def test_bench_profiles_given_inputs(command, device):
     [product] = [step for step in report["profile"] if step["kind"] == "MatMul"]
     assert product["flops"] >= 2 * 3 * 16 * 8
     assert "MatMul" in [node["op_type"] for node in product["sources"]]
+    if device == "cpu":
+        least = product["bytes"] / report["limits"]["bytes_per_second"]
+        assert product["share_of_limit"] >= 999 * least / product["milliseconds"] > 0
     printed = command(*bench, "--profile").stdout
     assert all(text in printed for text in ["GFLOP/s", product["tactic"], "median"])
 
