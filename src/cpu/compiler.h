@@ -30,6 +30,7 @@ class Compiler {
 
   Target target() const { return target_; }
   int threads() const { return threads_; }
+  Binder usual_binder() const { return {target_, threads_, usual_}; }
   /// The operand at the likely sizes.
   View usual_view(const plan::Operand& operand) const { return view_of(operand, usual_); }
 

@@ -42,6 +42,12 @@ ir::Program rest_of(ir::Program program, int computed, DType type) {
   return rest;
 }
 
+bool is_one_row(const plan::Operand& operand) {
+  Shape one_row(operand.layout.strides.size());
+  one_row.back() = 1;
+  return operand.layout.strides == one_row;
+}
+
 }  // namespace
 
 Epilogue::Epilogue(Binder& binder, const plan::Step& step, Absorbs absorbs)
@@ -120,13 +126,18 @@ bool is_bias_and_activation(const plan::Step& step) {
   for (std::size_t i = 0; i < program.size(); ++i) {
     if (!ir::reads_operand(program[i].op)) continue;
     const plan::Operand& operand = step.inputs[program[i].slot];
-    Shape one_row(operand.layout.strides.size());
     if (program[i].op != Op::kLoad || sum < 0 || users[i] != sum || program[sum].op != Op::kAdd)
       return false;
-    one_row.back() = 1;
-    if (operand.dtype != DType::kFloat32 || operand.layout.strides != one_row) return false;
+    if (operand.dtype != DType::kFloat32 || !is_one_row(operand)) return false;
   }
   return true;
+}
+
+bool ends_in_registers(const plan::Step& step, const Compiler& compiler) {
+  Binder binder = compiler.usual_binder();
+  return step.outputs[0].dtype == DType::kFloat32 &&
+         std::all_of(step.inputs.begin() + 2, step.inputs.end(), is_one_row) &&
+         Epilogue(binder, step, kIntegerProduct).is_complete();
 }
 
 std::optional<Epilogue::Matrix> Epilogue::as_matrix(const Binder& binder, const plan::Step& step,
@@ -170,7 +181,9 @@ int Epilogue::absorb(const Binder& binder, const plan::Step& step, Absorbs absor
   };
 
   if (absorbs.integers) {
-    take_matrix(Op::kAdd, true, offsets_);
+    numbers_.subtracts_offsets =
+        partner(Op::kSub) != nullptr && program[users[value]].args[0] == value;
+    take_matrix(numbers_.subtracts_offsets ? Op::kSub : Op::kAdd, true, offsets_);
     const int user = users[value];
     numbers_.to_float =
         user >= 0 && program[user].op == Op::kCast && program[user].type == DType::kFloat32;
@@ -183,7 +196,14 @@ int Epilogue::absorb(const Binder& binder, const plan::Step& step, Absorbs absor
   if (absorbs.residual) take_matrix(Op::kAdd, false, residual_);
   take_literal(Op::kMax, numbers_.least);
   take_literal(Op::kMin, numbers_.most);
-  return value;
+  const std::optional<Requantize> rounding =
+      absorbs.integers ? match_rounding(rest_of(program, value, DType::kFloat32)) : std::nullopt;
+  if (!rounding || !rounding->inner || numbers_.least > numbers_.most) return value;
+  const ByteRange range = *rounding->inner;
+  numbers_.least = std::clamp(numbers_.least, range.least, range.most);
+  numbers_.most = std::clamp(numbers_.most, range.least, range.most);
+  numbers_.step = rounding->scale;
+  return static_cast<int>(program.size()) - 1;
 }
 
 Finish Epilogue::finish(const Frame& frame, std::int64_t row, std::int64_t column) const {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "cpu/compiler.h"
 #include "cpu/simd/finish.h"
 #include "cpu/simd/integers.h"
 #include "cpu/tile_program.h"
@@ -23,6 +24,11 @@ struct Absorbs {
   bool own_tiles = false;
 };
 
+inline constexpr Absorbs kIntegerProduct{
+    .gain = true, .residual = true, .integers = true, .own_tiles = true};
+
+/// Whether a product of integers gives float32, and leaves nothing to do after its kernel.
+bool ends_in_registers(const plan::Step& step, const Compiler& compiler);
 /// Whether the epilogue reads nothing but a bias, and gives float32.
 bool is_bias_and_activation(const plan::Step& step);
 
@@ -36,6 +42,8 @@ class Epilogue {
   /// must be `is_bias_and_activation`.
   Epilogue(Binder& binder, const plan::Step& step, std::int64_t row_stride);
 
+  /// Whether the kernel does it all, from nothing but single rows.
+  bool is_complete() const { return !rest_ && !requantizer_ && !residual_; }
   bool has_result() const { return has_result_; }
   /// Where the kernel writes: dense 32-bit values, in the output's shape.
   float* result(const Frame& frame) const { return frame.data(result_); }

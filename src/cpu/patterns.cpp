@@ -66,12 +66,13 @@ class Cursor {
 };
 
 bool match_result(Cursor term, Requantize& numbers) {
-  numbers.scale = term.skip_literal(Op::kMul, 1);
+  numbers.divides = term.literal_of(Op::kDiv).has_value();
+  numbers.scale = term.skip_literal(numbers.divides ? Op::kDiv : Op::kMul, 1);
   const float zero = term.skip_literal(Op::kSub, 0);
   numbers.inner.reset();
   if (term.skip_widening()) {
     numbers.inner = term.skip_rounding();
-    if (!numbers.inner || numbers.inner->zero != zero) return false;
+    if (!numbers.inner || numbers.inner->zero != zero || numbers.divides) return false;
   }
   return term.here().op == Op::kResult && (numbers.inner || zero == 0);
 }
@@ -134,6 +135,12 @@ std::optional<Compound> match_compound(const ir::Program& program, int index, Ta
   // A product that ends a compound of its own is better left whole.
   if (terms.empty() || match_compound(program, args[0], target)) return std::nullopt;
   return {{kernels.scale_and_shift, terms}};
+}
+
+std::optional<Requantize> match_rounding(const ir::Program& program) {
+  Requantize numbers;
+  const bool matches = match_result({program, static_cast<int>(program.size()) - 1}, numbers);
+  return matches && numbers.inner && numbers.scale != 0 ? std::optional(numbers) : std::nullopt;
 }
 
 std::optional<RequantizeMatch> match_requantize(const ir::Program& program) {

@@ -27,4 +27,8 @@ struct RequantizeMatch {
 /// For the whole end of a quantised layer's epilogue, whose kResult is float32.
 std::optional<RequantizeMatch> match_requantize(const ir::Program& program);
 
+/// For a program that only rounds its result to bytes, and dequantises those. Sets `inner` and
+/// `scale`.
+std::optional<Requantize> match_rounding(const ir::Program& program);
+
 }  // namespace ingot::cpu

@@ -47,10 +47,7 @@ Product::Product(Binder& binder, const plan::Step& step, ProductShape shape,
                  const PackedOperand::Bound& b)
     : Product(binder,
               Epilogue(binder, step,
-                       {.gain = b.format.is_integer(),
-                        .residual = true,
-                        .integers = b.format.is_integer(),
-                        .own_tiles = b.format.is_integer()}),
+                       b.format.is_integer() ? kIntegerProduct : Absorbs{.residual = true}),
               std::move(shape), b) {}
 
 Product::Product(Binder& binder, Epilogue epilogue, ProductShape shape, PackedOperand::Bound b)

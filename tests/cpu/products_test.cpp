@@ -339,6 +339,31 @@ TEST(Conv, FusesASeparableBlock) {
   }
 }
 
+TEST(Bytes, FusesASeparableBlock) {
+  for (const DType type : {DType::kUint8, DType::kInt8}) {
+    Case c;
+    const auto with = [&](Op op, Value* x, double y) { return c.b.apply(op, {x, c.number(y)}); };
+    const auto to_bytes = [&](Value* x) {
+      return c.b.cast(with(Op::kAdd, c.b.apply(Op::kRound, {x}), 9), type);
+    };
+    const auto rounded_conv = [&](std::int64_t size, std::int64_t channels) {
+      Value* x = c.b.conv(bytes(c, {2, 13, 21, channels}, type, false),
+                          bytes(c, {37, size, size, channels}, DType::kInt8, true),
+                          {window_of({size, size}, {1, 1}, {0, 0}, {0, 0})});
+      x = c.b.apply(Op::kSub, {x, c.weight({37}, 999, DType::kInt32)});
+      x = to_bytes(c.b.apply(Op::kMul, {c.b.cast(x, DType::kFloat32), c.weight({37}, 3e-3)}));
+      return with(Op::kMul, with(Op::kSub, c.b.cast(x, DType::kFloat32), 9), 0.5);
+    };
+    // Whole weights keep the sums of floats exact.
+    Value* filter = c.b.constant(
+        convert(test::random_tensor(DType::kInt8, {37, 3, 3, 1}, 1, -3, 3), DType::kFloat32));
+    Value* x =
+        c.b.conv(rounded_conv(1, 6), filter, {window_of({3, 3}, {1, 2}, {1, 1}, {1, 1}), 37});
+    c.check({to_bytes(with(Op::kDiv, x, 3)), rounded_conv(3, 32)}, 0);
+    EXPECT_THAT(c.tactics(), HasSubstr("separable block"));
+  }
+}
+
 TEST(ConvTranspose, MatchesOnRandomWindows) {
   for (int seed = 0; seed < 30; ++seed) {
     SCOPED_TRACE(seed);

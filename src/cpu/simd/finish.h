@@ -10,6 +10,7 @@ namespace ingot::cpu {
 struct Finish {
   /// For sums of integers: a row of int32 to add. The rest applies only if they then become floats.
   const float* offsets = nullptr;
+  bool subtracts_offsets = false;
   bool to_float = false;
   float scale = 1;
 
@@ -19,6 +20,8 @@ struct Finish {
   std::int64_t residual_stride = 0;
   float least = -std::numeric_limits<float>::infinity();
   float most = std::numeric_limits<float>::infinity();
+  /// For integers: unless it is zero, the result is rounded, and then multiplied by it.
+  float step = 0;
 };
 
 }  // namespace ingot::cpu

@@ -31,6 +31,8 @@ struct WholeWords {
   static HWY_INLINE Vector load_b(const std::int8_t* from) {
     return Whole().load(reinterpret_cast<const float*>(from));
   }
+  template <class Tile>
+  static HWY_INLINE void after_clamp(Tile& /*sums*/, float /*step*/) {}
 };
 
 /// Walks over upcoming memory, a step for each row of B. It takes two places in turn, because the
@@ -172,6 +174,7 @@ HWY_INLINE void multiply_tile(const PanelProduct& p, std::int64_t row, Lookahead
     sums.add(finish.residual + row * finish.residual_stride, finish.residual_stride);
   }
   sums.clamp(finish.least, finish.most);
+  Arithmetic::after_clamp(sums, finish.step);
   sums.store(p.c + row * p.c_stride, p.c_stride);
 }
 

@@ -22,8 +22,8 @@ struct Exact : WholeWords {
   static HWY_INLINE void end(Tile& sums, const PanelProduct& p) {
     const Finish& finish = p.finish;
     if (finish.offsets != nullptr) {
-      sums.combine(finish.offsets, 0, [](Vector a, Vector b) INGOT_LAMBDA {
-        return as_floats(as_integers(a) + as_integers(b));
+      sums.combine(finish.offsets, 0, [&](Vector a, Vector b) INGOT_LAMBDA {
+        return as_floats(as_integers(a) + signed_by(finish.subtracts_offsets, b));
       });
     }
     if (!finish.to_float) return;
@@ -35,6 +35,12 @@ struct Exact : WholeWords {
       sums.each([&](Vector& sum, int, int) INGOT_LAMBDA { sum *= splat(finish.scale); });
     }
     if (finish.bias != nullptr) sums.add(finish.bias, 0);
+  }
+
+  template <class Tile>
+  static HWY_INLINE void after_clamp(Tile& sums, float step) {
+    if (step == 0) return;
+    sums.each([&](Vector& sum, int, int) INGOT_LAMBDA { sum = round_small(sum) * splat(step); });
   }
 };
 

@@ -18,9 +18,6 @@ namespace {
 using ir::Op;
 using Words = hn::Vec<Integers>;
 
-/// Adding it rounds a number below 2^22.
-constexpr float kRounder = 0x1.8p23F;
-
 /// Reads and writes any of the types here. Whatever is not a float travels as the bits of an int32.
 template <class T, class Lanes>
 HWY_INLINE Vector load(const T* from, Lanes lanes, std::int64_t count) {
@@ -99,15 +96,14 @@ template <Op kOp>
 HWY_INLINE Vector quantize(Vector x, Vector scale, Vector zero_point) {
   const Vector steps = kOp == Op::kMul ? x * scale : x / scale;
   // Wrong only beyond 2^22, where the result saturates all the same.
-  const Vector rounder = splat(kRounder);
-  return truncate(steps + rounder - rounder + zero_point, x, x);
+  return truncate(round_small(steps) + zero_point, x, x);
 }
 
 HWY_INLINE Vector dequantize(Vector stored, Vector zero_point, Vector scale) {
   return (to_float(stored, stored, stored) - zero_point) * scale;
 }
 
-/// Leaves the integer plus kRounder, and so in the lowest bits. A NaN gives the byte 0.
+/// Leaves the integer plus kWhole, and so in the lowest bits. A NaN gives the byte 0.
 template <bool kLeastIsZero>
 HWY_INLINE Vector round_into(const ByteRange& range, Vector x) {
   if (kLeastIsZero && HWY_ARCH_X86 && kLanes > 1) {
@@ -116,7 +112,7 @@ HWY_INLINE Vector round_into(const ByteRange& range, Vector x) {
   } else {
     x = hn::Max(hn::IfThenElse(x == x, x, splat(-range.zero)), splat(range.least));
   }
-  return hn::Min(x, splat(range.most)) + splat(kRounder);
+  return hn::Min(x, splat(range.most)) + splat(kWhole);
 }
 
 /// `kIsPlain`: the least byte of each range is 0, and the residual is unsigned.
@@ -135,8 +131,8 @@ void requantize_rows(const Requantize& given, const TileOperands& operands) {
     auto* out = static_cast<std::uint8_t*>(tile.out) + r * tile.out_stride;
     for_vectors(tile.columns, [&](std::int64_t c, auto lanes) INGOT_LAMBDA {
       Vector x = lanes.load(in + c);
-      if constexpr (kHasInner) x = round_into<kIsPlain>(inner, x) - splat(kRounder);
-      x *= splat(numbers.scale);
+      if constexpr (kHasInner) x = round_into<kIsPlain>(inner, x) - splat(kWhole);
+      x = !kHasInner && numbers.divides ? x / splat(numbers.scale) : x * splat(numbers.scale);
       if constexpr (kHasResidual) {
         const Words stored = as_integers(load(residual + c, lanes, tile.columns - c));
         x += hn::ConvertTo(kFloats, (kIsPlain ? stored : hn::Xor(stored, sign)) - zero) *

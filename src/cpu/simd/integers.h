@@ -19,6 +19,8 @@ struct ByteRange {
 struct Requantize {
   std::optional<ByteRange> inner;
   float scale = 1;
+  /// By the scale. Only without `inner`.
+  bool divides = false;
   float residual_zero = 0;
   float residual_scale = 1;
   bool residual_is_signed = false;

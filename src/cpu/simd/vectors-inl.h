@@ -44,6 +44,16 @@ HWY_INLINE Vector at_most(Vector x, Vector bound) { return hn::IfThenElse(x > bo
 HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::IfThenElse(b == b, at_least(a, b), b); }
 HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::IfThenElse(b == b, at_most(a, b), b); }
 
+/// Adding it rounds a number below 2^22, and leaves that in the lowest bits.
+inline constexpr float kWhole = 0x1.8p23F;
+HWY_INLINE Vector round_small(Vector x) { return x + splat(kWhole) - splat(kWhole); }
+
+/// Negates the integers if asked.
+HWY_INLINE hn::Vec<Integers> signed_by(bool negates, Vector v) {
+  const auto sign = hn::Set(kIntegers, negates ? -1 : 0);
+  return hn::Xor(as_integers(v), sign) - sign;
+}
+
 /// Every lane.
 struct Whole {
   HWY_INLINE Vector load(const float* from) const { return hn::LoadU(kFloats, from); }

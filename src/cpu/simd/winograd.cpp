@@ -150,7 +150,8 @@ struct RealSums {
 template <int kTile>
 struct IntegerSums {
   HWY_INLINE IntegerSums(const Finish& finish, std::int64_t c, const Part& lanes)
-      : offsets(finish.offsets != nullptr ? lanes.load(finish.offsets + c) : zeros()),
+      : offsets(signed_by(finish.subtracts_offsets,
+                          finish.offsets != nullptr ? lanes.load(finish.offsets + c) : zeros())),
         gain(finish.gain != nullptr ? lanes.load(finish.gain + c) : splat(finish.scale)),
         bias(finish.bias != nullptr ? lanes.load(finish.bias + c) : splat(-0.0F)),
         to_float(finish.to_float) {}
@@ -165,11 +166,11 @@ struct IntegerSums {
   HWY_INLINE Vector finish(V sum) const {
     constexpr int kInverseOfNine = 0x38e38e39;
     if (kTile == 4) sum = sum * hn::Set(kIntegers, kInverseOfNine);
-    sum = hn::ShiftRight<32 - exact_bits(kTile)>(sum) + as_integers(offsets);
+    sum = hn::ShiftRight<32 - exact_bits(kTile)>(sum) + offsets;
     return to_float ? hn::ConvertTo(kFloats, sum) * gain + bias : as_floats(sum);
   }
 
-  Vector offsets;
+  V offsets;
   Vector gain;
   Vector bias;
   bool to_float;
@@ -196,6 +197,8 @@ void output(const WinogradOutput& output_tile) {
         value += lanes.load(finish.residual + pixel * finish.residual_stride + c);
       }
       if (clamps) value = at_most(at_least(value, splat(finish.least)), splat(finish.most));
+      if (!std::is_same_v<V, Vector> && finish.step != 0)
+        value = round_small(value) * splat(finish.step);
       lanes.store(value, tile.out + pixel * tile.pixel_stride + c);
     };
     transform_square<V, kSide, Form::kOutputs, Form::output>(read, write);

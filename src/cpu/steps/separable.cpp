@@ -1,6 +1,7 @@
 // A convolution, the depthwise one after it and, if there is one, the pointwise one after that, as
 // one kernel. A task goes down a band of the image and keeps only the few lines that the depthwise
-// window covers, so the wide tensors in between never leave the core's cache.
+// window covers, so the wide tensors in between never leave the core's cache. In a quantised
+// model, the first may read bytes and the depthwise one write them.
 #include <algorithm>
 #include <array>
 #include <optional>
@@ -40,7 +41,7 @@ std::int64_t channel_sharers(const Extents& out, int threads) {
 class Separable {
  public:
   Separable(Binder& binder, const Chain& chain)
-      : gemm_(&gemm_kernel(binder.target())),
+      : gemm_(&format_of(*chain.expand, binder.target()).kernel(binder.target())),
         convolve_(window_kernels(binder.target()).convolve),
         windows_(binder, *chain.expand),
         rows_(windows_.shape(binder, *chain.expand)),
@@ -50,8 +51,11 @@ class Separable {
         pad_(evaluate(window_.pad_before, binder.symbols())),
         in_shape_(binder.view(chain.expand->outputs[0]).shape),
         out_(binder.view(chain.depthwise->outputs[0])),
-        after_expand_(binder, *chain.expand, expand_.panels.width()),
-        after_depthwise_(binder, *chain.depthwise, out_.shape[3]),
+        after_expand_(expand_.format.is_integer()
+                          ? Epilogue(binder, *chain.expand, kIntegerProduct)
+                          : Epilogue(binder, *chain.expand, expand_.panels.width())),
+        after_depthwise_(writes_bytes() ? Epilogue(binder, *chain.depthwise, {.own_tiles = true})
+                                        : Epilogue(binder, *chain.depthwise, out_.shape[3])),
         groups_(std::min(channel_sharers(out_.shape, binder.threads()), expand_.panels.count)) {
     const std::int64_t lines = out_.shape[0] * out_.shape[1];
     bands_ = std::min(divide_up(binder.threads(), groups_), lines);
@@ -64,6 +68,8 @@ class Separable {
     for (std::int64_t thread = 0; thread < bands_ * groups_; ++thread) {
       binder.reads_first(expand_.panel(first_panel(thread / bands_)));
     }
+    if (writes_bytes())
+      filtered_ = binder.local_floats(lines_at_once_ * out_.shape[2] * expand_.panels.width());
     if (chain.project == nullptr) return;
     filtered_ = binder.local_floats(lines_at_once_ * out_.shape[2] * out_.shape[3]);
     ProductShape pixels{.matrices = {{}},
@@ -97,6 +103,7 @@ class Separable {
     std::int64_t group;
   };
 
+  bool writes_bytes() const { return is_integer(out_.dtype); }
   std::int64_t reach() const { return (window_.size[0] - 1) * window_.dilations[0] + 1; }
   std::int64_t top_of(std::int64_t line) const { return line * window_.strides[0] - pad_[0]; }
   std::int64_t line_floats() const { return in_shape_[2] * expand_.panels.width(); }
@@ -119,8 +126,8 @@ class Separable {
       const std::int64_t from = std::max(expanded, top_of(begin));
       expanded = std::clamp<std::int64_t>(top_of(end - 1) + reach(), 0, in_shape_[1]);
       const std::int64_t pixel = (band.image * out_.shape[1] + begin) * out_.shape[2];
-      float* filtered = projects ? band.frame.data(filtered_, band.thread)
-                                 : band.frame.data(out_) + pixel * out_.shape[3];
+      float* filtered = projects || writes_bytes() ? band.frame.data(filtered_, band.thread)
+                                                   : band.frame.data(out_) + pixel * out_.shape[3];
       for (std::int64_t panel = first_panel(band.group); panel < end_panel; ++panel) {
         // With one chunk, no line outlives its panel, and one ring stays in the nearest cache.
         const std::int64_t ring = chunks == 1 ? 0 : panel;
@@ -150,6 +157,8 @@ class Separable {
       product.rows = count * in_shape_[2];
       product.columns = static_cast<int>(panels.columns_in(panel));
       product.b = expand_.panel(panel).data;
+      if (expand_.format.shifts_a)
+        product.first_sums = product.b + (panels.depth - 1) * panels.stride_of(panel);
       product.c = ring_line(band, ring, line);
       product.c_stride = panels.width();
       product.finish = after_expand_.finish(band.frame, 0, panels.first_column(panel));
@@ -162,19 +171,20 @@ class Separable {
   void filter(const Band& band, std::int64_t panel, std::int64_t ring, std::int64_t begin,
               std::int64_t end, float* out) const {
     const std::int64_t column = expand_.panels.first_column(panel);
+    const std::int64_t channels = expand_.panels.columns_in(panel);
     std::array<InputLine, kTallestWindow> inputs;
     WindowLine line{.lines = inputs.data(),
                     .in_width = in_shape_[2],
                     .in_stride = expand_.panels.width(),
                     .weight_stride = depthwise_.panels.stride_of(0),
-                    .channels = expand_.panels.columns_in(panel),
+                    .channels = channels,
                     .size = window_.size[1],
                     .step = window_.strides[1],
                     .dilation = window_.dilations[1],
                     .pad_before = pad_[1],
-                    .out = out + column,
+                    .out = writes_bytes() ? out : out + column,
                     .out_width = out_.shape[2],
-                    .out_stride = out_.shape[3],
+                    .out_stride = writes_bytes() ? channels : out_.shape[3],
                     .finish = after_depthwise_.finish(band.frame, 0, column)};
     for (std::int64_t y = begin; y < end; ++y, line.out += line.out_width * line.out_stride) {
       line.line_count = 0;
@@ -187,8 +197,10 @@ class Separable {
       }
       convolve_(line);
     }
-    after_depthwise_.complete_at(band.frame, band.thread, out + column,
-                                 (end - begin) * line.out_width, line.channels);
+    const Region region{(band.image * out_.shape[1] + begin) * line.out_width,
+                        (end - begin) * line.out_width, column, channels};
+    if (writes_bytes()) return after_depthwise_.complete(band.frame, band.thread, region, out);
+    after_depthwise_.complete_at(band.frame, band.thread, out + column, region.rows, channels);
   }
 
   const GemmKernel* gemm_;
@@ -214,12 +226,16 @@ class Separable {
   Local filtered_;
 };
 
-/// Null unless the step is a two-dimensional convolution of floats by constant weights.
-const ir::Conv* plain_conv(const plan::Step& step, const Compiler& compiler) {
+/// Null unless the step is a two-dimensional convolution by constant weights, of floats or, if
+/// allowed, of bytes.
+const ir::Conv* plain_conv(const plan::Step& step, const Compiler& compiler,
+                           bool allows_bytes = false) {
+  const DType type = step.inputs.empty() ? DType::kBool : step.inputs[0].dtype;
   const auto* conv = std::get_if<ir::Conv>(&step.primitive);
-  const bool is_plain =
-      conv != nullptr && conv->window.size.size() == 2 && step.inputs[0].dtype == DType::kFloat32 &&
-      compiler.is_constant(step.inputs[1]) && element_count(step.inputs[1].layout.shape) != 0;
+  const bool is_plain = conv != nullptr && conv->window.size.size() == 2 &&
+                        (type == DType::kFloat32 || (allows_bytes && is_integer(type))) &&
+                        compiler.is_constant(step.inputs[1]) &&
+                        element_count(step.inputs[1].layout.shape) != 0;
   return is_plain ? conv : nullptr;
 }
 
@@ -249,12 +265,14 @@ std::optional<FusedKernel> compile_separable(const plan::Plan& plan, std::size_t
   if (first + 1 >= plan.steps.size()) return std::nullopt;
   const plan::Step& expand = plan.steps[first];
   const plan::Step& depthwise = plan.steps[first + 1];
-  const ir::Conv* wide = plain_conv(expand, compiler);
+  const ir::Conv* wide = plain_conv(expand, compiler, true);
   const ir::Conv* filter = plain_conv(depthwise, compiler);
   if (wide == nullptr || filter == nullptr || wide->groups != 1 || !is_depthwise(depthwise) ||
       filter->window.size[0] > kTallestWindow || !feeds_only_next(plan, first) ||
       count_of(compiler.usual_view(expand.inputs[1]).shape, 1) > kDeepestSum ||
-      !is_bias_and_activation(expand) || !is_bias_and_activation(depthwise)) {
+      !(is_integer(expand.inputs[0].dtype) ? ends_in_registers(expand, compiler)
+                                           : is_bias_and_activation(expand)) ||
+      !(is_integer(depthwise.outputs[0].dtype) || is_bias_and_activation(depthwise))) {
     return std::nullopt;
   }
   const Extents out = compiler.usual_image(depthwise.outputs[0]);
