@@ -38,7 +38,8 @@ auto exclusively(engine::ContextState& state, Work work) {
   }
 }
 
-/// Waits, because only a run that is known to have succeeded may change the state.
+/// Waits, because only a run that is known to have succeeded may change the state. So it can
+/// borrow its scratch memory, and a stream costs only its state.
 Outputs run_with_state(engine::ContextState& context, const NamedTensors& inputs,
                        std::optional<Stream> stream, const NamedTensors& destinations,
                        bool to_host) {
@@ -50,8 +51,10 @@ Outputs run_with_state(engine::ContextState& context, const NamedTensors& inputs
       fail(ErrorCode::kInvalidValue, "output '{}' is state, which the context keeps", output);
     }
   }
-  plan::Queue& queue = *context.queue;
-  const Outputs outputs = context.core->compiled_for(all).enqueue(queue, all, stream, destinations);
+  const engine::CompiledModel& compiled = context.core->compiled_for(all);
+  const engine::QueuePool::Loan loan = context.core->pool().borrow();
+  plan::Queue& queue = *loan;
+  const Outputs outputs = compiled.enqueue(queue, all, stream, destinations);
   std::vector<Tensor> visible = pairs.without_state(outputs);
   if (to_host) {
     visible = queue.to_host(visible);

@@ -57,14 +57,7 @@ Core::Core(Recipe recipe, const RuntimeOptions& runtime)
       state_pairs_(compiled_.signature(), recipe_.options.state),
       pool_(*backend_, runtime.concurrent_runs) {}
 
-QueuePool& Core::pool() {
-  if (!options().state.empty()) {
-    fail(ErrorCode::kInvalidValue,
-         "this engine keeps state, which callers must not share; run each stream on a context of "
-         "its own");
-  }
-  return pool_;
-}
+QueuePool& Core::pool() { return pool_; }
 
 std::set<std::string> Core::variant_for(const NamedTensors& inputs) const {
   const Signature& signature = compiled_.signature();

@@ -6,6 +6,7 @@
 
 #include "engine/core.h"
 #include "engine/guarded.h"
+#include "engine/shared_run.h"
 #include "onnx/reader.h"
 
 namespace ingot {
@@ -59,7 +60,7 @@ std::vector<Step> Engine::steps() const { return core_->compiled().steps(); }
 Outputs Engine::run(const NamedTensors& inputs) const {
   return guarded([&] {
     const engine::CompiledModel& compiled = core_->compiled_for(inputs);
-    return compiled.run(*core_->pool().borrow(), inputs);
+    return compiled.run(*engine::borrow_for_shared_run(*core_), inputs);
   });
 }
 

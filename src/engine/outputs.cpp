@@ -6,6 +6,7 @@
 #include "cuda/backend.h"
 #include "engine/core.h"
 #include "engine/guarded.h"
+#include "engine/shared_run.h"
 #include "ingot/arrays.h"
 
 namespace ingot {
@@ -43,7 +44,7 @@ std::vector<LogicalOutputDesc> Engine::output_descs(const ShapeHints& shapes) co
 PackedOutputs Engine::run_packed(const NamedTensors& inputs) const {
   return engine::guarded([&] {
     const engine::CompiledModel& compiled = core_->compiled_for(inputs);
-    PackedOutputs packed = compiled.run_packed(*core_->pool().borrow(), inputs);
+    PackedOutputs packed = compiled.run_packed(*engine::borrow_for_shared_run(*core_), inputs);
     if (&compiled == &core_->compiled()) return packed;
     // Optional inputs compile another graph, whose values may have other names.
     const std::vector<std::string> known = names();
