@@ -1,16 +1,20 @@
 """Times one run through each interface, beside the C++ call that `ingot bench` times.
 
     python bench/interfaces.py MODEL.onnx... [--device cpu] [--threads 1] [--torch]
+        [--ray ADDRESS]
 
---torch adds torch.compile, on a small and a large model of its own.
+--torch adds torch.compile, on a small and a large model of its own. --ray times only Ray Serve and
+Ray Data, with one worker, on a cluster that is already running.
 """
 
 import argparse
+import itertools
 import json
 import pickle
 import statistics
 import subprocess
 import time
+import unittest.mock
 from collections.abc import Callable
 from typing import Any
 
@@ -62,6 +66,31 @@ def time_model(path: str, device: str, threads: int) -> None:
     print_medians({"pickle and unpickle": lambda: pickle.loads(pickle.dumps(engine))}, 1)
 
 
+def time_ray(path: str) -> None:
+    import ray
+    from ray import serve
+
+    import ingot.ray
+
+    engine = ingot.build(path, device="cpu", threads=1)
+    feed = engine.example_inputs()
+    print(f"{path} on Ray")
+    handle = serve.run(ingot.ray.application(engine, batch_wait_timeout_s=0))
+    print_medians({"Serve, one request at a time": lambda: handle.run.remote(feed).result()}, 2)
+    serve.delete("default")
+
+    class Clocked(ingot.ray._Predictor):
+        def __call__(self, batch: Any) -> Any:
+            return super().__call__(batch) | {"clock": [time.perf_counter()]}
+
+    rows = [{name: array[0] for name, array in feed.items()}] * 30
+    dataset = ray.data.from_items(rows, override_num_blocks=1)
+    with unittest.mock.patch.object(ingot.ray, "_Predictor", Clocked):
+        results = ingot.ray.predict(dataset, engine, batch_size=1, workers=1).take_all()
+    gaps = [b["clock"] - a["clock"] for a, b in itertools.pairwise(results)]
+    print(f"  {'Data, from batch to batch':32}{1e6 * statistics.median(gaps):10.1f} us")
+
+
 def time_torch(name: str, model: Any, x: Any) -> None:
     import torch
 
@@ -109,7 +138,15 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--torch", action="store_true")
+    parser.add_argument("--ray", metavar="ADDRESS")
     args = parser.parse_args()
+    if args.ray:
+        import ray
+
+        ray.init(address=args.ray, log_to_driver=False)
+        for path in args.models:
+            time_ray(path)
+        return
     for path in args.models:
         time_model(path, args.device, args.threads)
     if args.torch:

@@ -56,7 +56,7 @@ class SessionOptions:
 
 @dataclass(slots=True)
 class RunOptions:
-    """A run is refused if `terminate` is set when it starts."""
+    """Setting `terminate` stops the runs that were given these options."""
 
     terminate: bool = False
     log_severity_level: int = -1

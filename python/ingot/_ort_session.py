@@ -3,12 +3,15 @@
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+import ingot
 from ingot import _native
 from ingot._native import Engine
 from ingot._open import build, load
@@ -144,7 +147,8 @@ class InferenceSession:
     ) -> list[NDArray[Any]]:
         """The named outputs, or all of them for None."""
         if run_options is not None:
-            _check_not_terminated(run_options)
+            with _until_terminated(run_options):
+                return self.run(output_names, input_feed)
         for value in input_feed.values():
             if type(value) is not np.ndarray:
                 input_feed = {name: self._convert(name, v) for name, v in input_feed.items()}
@@ -194,10 +198,13 @@ class InferenceSession:
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: Any = None) -> None:
         """Waits for the run to finish."""
-        _check_not_terminated(run_options)
-        iobinding._run(self._contexts.context, self._engine.device, self._provider.stream)
+        if run_options is not None:
+            with _until_terminated(run_options):
+                return self.run_with_iobinding(iobinding)
+        return iobinding._run(self._contexts.context, self._engine.device, self._provider.stream)
 
 
-def _check_not_terminated(run_options: Any) -> None:
-    if getattr(run_options, "terminate", False):
+def _until_terminated(run_options: Any) -> AbstractContextManager[None]:
+    if run_options.terminate:
         raise RuntimeError("the run's options have terminate set")
+    return ingot.cancel_on(SimpleNamespace(is_set=lambda: run_options.terminate))

@@ -8,9 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils.dlpack import to_dlpack
 
 import ingot
 from ingot._threads import ThreadContexts
+from ingot._torch_portable import Portable
+
+_NO_WAIT = -1  # in place of a stream, in DLPack
 
 
 class UnsupportedGraphError(Exception):
@@ -76,7 +80,7 @@ class _OfTensors(torch.nn.Module):
             result
             if isinstance(result, torch.Tensor)
             else torch.full((), result, dtype=torch.int64)
-            for result in self.graph(*arguments)
+            for result in Portable(self.graph).run(*arguments)
         ]
 
 
@@ -155,11 +159,12 @@ class CompiledGraph:
 
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
         stream = 0 if self._gpu is None else torch.cuda.current_stream(self._gpu).cuda_stream
-        feed = {name: arguments[position].detach() for name, position in self._names.items()}
+        # Bare capsules skip the slow agreement on streams, which is needless on PyTorch's own.
+        feed = {name: to_dlpack(arguments[position]) for name, position in self._names.items()}
         outputs = self._contexts.context.enqueue(feed, stream)
         return [
             int(outputs[name].numpy())
             if device is None
-            else torch.from_dlpack(outputs[name]).to(device)
+            else torch.from_dlpack(outputs[name].__dlpack__(stream=_NO_WAIT)).to(device)
             for name, device in zip(self._output_names, self._result_devices, strict=True)
         ]

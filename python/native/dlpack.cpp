@@ -61,7 +61,9 @@ int device_type_of(const Tensor& tensor) {
   return on_host ? nb::device::cpu::value : nb::device::cuda::value;
 }
 
+/// Whoever passes a bare capsule has made it ready for the stream.
 nb::object request_capsule(nb::handle object, Stream stream) {
+  if (nb::isinstance<nb::capsule>(object)) return nb::borrow(object);
   const int device_type = nb::cast<int>(nb::int_(object.attr("__dlpack_device__")()[0]));
   nb::object consumer = nb::none();
   if (is_gpu(device_type)) consumer = nb::int_(stream == 0 ? kDefaultStream : stream);

@@ -40,7 +40,9 @@ NamedTensor to_tensor(std::string name, nb::handle object, Role role, Stream str
     share_with_stream(tensor, stream);
     return {std::move(name), tensor};
   }
-  if (nb::hasattr(object, "__dlpack__")) return from_dlpack(std::move(name), object, role, stream);
+  if (nb::isinstance<nb::capsule>(object) || nb::hasattr(object, "__dlpack__")) {
+    return from_dlpack(std::move(name), object, role, stream);
+  }
   return from_numpy(std::move(name), object, role);
 }
 

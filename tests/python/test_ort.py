@@ -2,6 +2,7 @@
 
 import gc
 import queue
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -86,6 +87,19 @@ def test_runs_in_the_background(ort):
     results, user_data, error = done.get(timeout=60)
     check_results(results, X)
     assert (user_data, error) == ("mine", "")
+
+
+def test_terminate_stops_a_run_that_would_never_end():
+    graph = """g (bool go, float[1] x) => (float[1] y) {
+        y = Loop("", go, x) <body = trip (int64 i, bool on, float[1] a) => (bool more, float[1] b) {
+            more = Identity(on)
+            b = Neg(a)
+        }>
+    }"""
+    session, options = open_session(models.parse(graph)), ingot.ort.RunOptions()
+    threading.Timer(0.1, setattr, [options, "terminate", True]).start()
+    with pytest.raises(ingot.Error, match="cancelled"):
+        session.run(None, {"go": np.array(True), "x": np.ones(1, np.float32)}, options)
 
 
 def test_binds_the_callers_memory(ort):

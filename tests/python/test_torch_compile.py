@@ -77,6 +77,22 @@ def test_one_engine_serves_changing_shapes(device, builds):
     assert len(builds) == 1
 
 
+@pytest.mark.parametrize("kernel", ["efficient", "cudnn", "flash"])
+def test_the_attention_kernels_of_a_gpu_become_plain_attention(kernel):
+    from ingot._torch_portable import Portable
+
+    operator = getattr(torch.ops.aten, f"_scaled_dot_product_{kernel}_attention").default
+    q, k, v = torch.randn(3, 2, 4, 5, 8)
+    bias = None if kernel == "flash" else torch.randn(2, 4, 5, 5)
+    rest = (0.0, True) if bias is None else (bias, False)
+    portable = Portable(torch.fx.symbolic_trace(nn.Identity()))
+    expected = nn.functional.scaled_dot_product_attention(
+        q, k, v, bias, is_causal=bias is None, scale=0.5
+    )
+    actual = portable.call_function(operator, (q, k, v, *rest), {"scale": 0.5})[0]
+    torch.testing.assert_close(actual, expected)
+
+
 def test_each_model_gets_its_own_and_latest_weights(device, builds):
     first, second = nn.Linear(4, 3).to(device), nn.Linear(4, 3).to(device)
     compiled = on_ingot(lambda model, x: model(x))
