@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "engine/line.h"
+#include "ingot/plugin.h"
 
 namespace ingot::cli {
 
@@ -63,11 +64,21 @@ Option line_option(Arguments& arguments) {
           }};
 }
 
+Option plugin_option() {
+  return {"--plugin",
+          "LIBRARY",
+          "Load custom operators from a shared library; repeat for each",
+          [](const std::string& path) { load_plugins(path); },
+          false,
+          true};
+}
+
 std::vector<Option> model_options(Arguments& arguments) {
   return {
       required(text_option("model", "FILE", "An ONNX model or an engine file", arguments.source)),
       device_option(arguments),
       threads_option(arguments),
+      plugin_option(),
       {"--precision", "fp32|tf32|fp16|bf16", "How float32 layers are computed",
        [&](const std::string& text) { arguments.precision = parse_precision(text); }},
       text_option("--samples", "DIR", "Real inputs, to find the layers that would overflow fp16",

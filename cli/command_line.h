@@ -59,6 +59,7 @@ struct Registration {
 // Options that several subcommands have. They write to `arguments`, which must outlive them.
 
 Option device_option(Arguments& arguments);
+Option plugin_option();
 Option threads_option(Arguments& arguments);
 Option line_option(Arguments& arguments);
 Option keep_fp32_option(std::vector<std::string>& patterns);

@@ -22,7 +22,7 @@ Report run_command(const Arguments& arguments) {
   check_keeps_model(arguments, arguments.output_path);
   const NamedTensors inputs = read_inputs(arguments);
   Report report = open(arguments);
-  report.outputs = report.engine.run(inputs).named();
+  report.outputs = report.engine.context().run(inputs).named();
   if (!arguments.output_path.empty()) {
     write_npz(arguments.output_path, *report.outputs);
     report.written = arguments.output_path;
@@ -145,7 +145,20 @@ Option engine_output_option(Arguments& arguments) {
       text_option("-o,--output", "FILE.ingot", "The engine file to write", arguments.output_path));
 }
 
+Option state_option(Arguments& arguments) {
+  const auto read = [&](const std::string& text) {
+    const std::size_t equals = text.find('=');
+    if (equals == std::string::npos)
+      fail(ErrorCode::kInvalidValue, "got '{}'; expected IN=OUT", text);
+    arguments.options.state[text.substr(0, equals)] = text.substr(equals + 1);
+  };
+  return {"--state", "IN=OUT", "An input that each context feeds from an output; repeat for each",
+          read,      false,    true};
+}
+
 void add_build_options(std::vector<Option>& options, Arguments& arguments) {
+  options.push_back(state_option(arguments));
+  options.push_back(line_option(arguments));
   options.push_back(shape_option(arguments));
   options.push_back(engine_output_option(arguments));
   options.push_back(
@@ -201,6 +214,10 @@ Report open(const Arguments& arguments) {
     fail(ErrorCode::kInvalidValue,
          "'{}' is an engine file, which keeps its options; --samples, --keep-fp32 and "
          "--quantized-outputs need the ONNX model",
+         arguments.source);
+  }
+  if (loaded && (options.line || !options.state.empty())) {
+    fail(ErrorCode::kInvalidValue, "'{}' is an engine file; --line and --state need the ONNX model",
          arguments.source);
   }
   options.samples = samples_of(arguments);

@@ -45,7 +45,7 @@ const Registration kRefit([] {
        flag("--partial", "The file need not cover every weight", arguments->refit.partial),
        text_option("--samples", "DIR", "Real inputs, on which the weights must not overflow fp16",
                    arguments->samples),
-       device_option(*arguments), threads_option(*arguments)},
+       device_option(*arguments), threads_option(*arguments), plugin_option()},
       [arguments](bool json) { return execute(*arguments, json); }};
 });
 

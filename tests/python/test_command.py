@@ -153,3 +153,21 @@ def test_help_has_examples(command, name):
 def test_versions_agree(command):
     assert command("--version").stdout == f"ingot {ingot.__version__}\n"
     assert f'\nversion = "{ingot.__version__}"' in (models.ROOT / "pyproject.toml").read_text()
+
+
+def test_an_engine_with_state_runs_from_zero(command, tmp_path):
+    graph = """g (float[3, 16] x, float[3, 16] sum) => (float[3, 16] y, float[3, 16] next) {
+        next = Add(x, sum)
+        y = Neg(next)
+    }"""
+    onnx.save(models.parse(graph), tmp_path / "sum.onnx")
+    command("build", "sum.onnx", "-o", "sum.ingot", "--state", "sum=next")
+    command("run", "sum.ingot", "--input", "x=x.npy", "-o", "out.npz")
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["y"], -X)
+    refused = command("build", "sum.ingot", "-o", "other.ingot", "--line", "10", status=1)
+    assert "need the ONNX model" in refused.stderr
+
+
+def test_build_keeps_to_a_line(command, tmp_path):
+    command("build", "dense.onnx", "-o", "dense.ingot", "--line", "10")
+    assert ingot.load(tmp_path / "dense.ingot").line == 10

@@ -128,7 +128,7 @@ def test_a_process_ends_cleanly_with_plugins_registered():
     assert subprocess.check_output([sys.executable, "-c", code], stderr=subprocess.STDOUT) == b""
 
 
-def test_a_shared_library(device, tmp_path):
+def test_a_shared_library(command, device, tmp_path):
     with refused("cannot load plugins"):
         ingot.load_plugins(tmp_path / "absent.so")
     with refused("has no plugins"):
@@ -139,6 +139,9 @@ def test_a_shared_library(device, tmp_path):
     assert ingot.load_plugins(library) == ["example:RepeatRows"]
     engine = ingot.build(network("example:RepeatRows", times=3), device=device)
     close(engine.run({"x": floats(2, 3)})["y"], np.repeat(floats(2, 3), 3, 0))
+    engine.save(tmp_path / "repeat.ingot")
+    assert "RepeatRows" in command("inspect", "repeat.ingot", status=1).stderr
+    command("inspect", "repeat.ingot", "--plugin", library)
     net = ingot.Network()
     with refused("RepeatRows failed: expected a float32 matrix"):
         net.op("example:RepeatRows", net.add_input("x", "int8", []), times=3)
