@@ -47,7 +47,7 @@ def difference(engine: ingot.Engine, expected: dict[str, Any], inputs: dict[str,
 def run_ratio(engine: ingot.Engine, plain: ingot.Engine, inputs: dict[str, Any]) -> float:
     """The two take turns, so that a change in the machine's load reaches both."""
     ratios: list[float] = []
-    end = time.perf_counter() + 4
+    end = time.perf_counter() + 2
     while not ratios or time.perf_counter() < end:
         ratios.append(seconds(partial(engine.run, inputs)) / seconds(partial(plain.run, inputs)))
     return statistics.median(ratios)

@@ -48,6 +48,8 @@ void add_description(const Engine& engine, Json& json) {
   json["inputs"] = list_of(engine.inputs(), describe_spec);
   json["optional_inputs"] = list_of(engine.optional_inputs(), describe_spec);
   json["outputs"] = list_of(engine.outputs(), describe_spec);
+  json["refittable_weights"] = list_of(engine.refittable_weights(), describe_spec);
+  json["missing_weights"] = engine.missing_weights();
   json["metadata"] = engine.metadata();
   json["shapes"] = Json::object();
   for (const auto& [name, hint] : engine.build_options().shapes) {

@@ -1,6 +1,7 @@
 // Reports for a person at a terminal.
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/elements.h"
 #include "base/fail.h"
@@ -96,6 +97,14 @@ std::vector<Row> spec_rows(const std::vector<TensorSpec>& specs) {
   return rows;
 }
 
+std::vector<Row> weight_rows(const Engine& engine) {
+  const std::vector<std::string> names = engine.missing_weights();
+  const std::set<std::string> missing(names.begin(), names.end());
+  std::vector<Row> rows = spec_rows(engine.refittable_weights());
+  for (Row& row : rows) row.emplace_back(missing.contains(row[0]) ? "missing" : "");
+  return rows;
+}
+
 std::string sources_text(const Step& step) {
   constexpr std::size_t kMostNamed = 3;
   std::string text;
@@ -142,6 +151,7 @@ std::string description(const Engine& engine) {
   return section("inputs", spec_rows(engine.inputs()), "<<") +
          section("optional inputs", spec_rows(engine.optional_inputs()), "<<") +
          section("outputs", spec_rows(engine.outputs()), "<<") +
+         section("refittable weights", weight_rows(engine), "<<<") +
          section("metadata", metadata, "<<") +
          section("shapes (least, usual, most)", shapes, "<<<<") + section("steps", steps, "><<<<");
 }

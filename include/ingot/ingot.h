@@ -163,7 +163,7 @@ ingot_status ingot_options_create(ingot_handle* options);
 /* "device": "cuda:0".  "threads", "concurrent_runs", "line": a number.  "precision": "fp16".
  * "refittable", "quantized_outputs": "0" or "1".  "samples": a folder.
  * These add one entry each time:
- * "shape": "ids=1x1:8x128:64x512".  "keep_fp32": a pattern.  */
+ * "shape": "ids=1x1:8x128:64x512".  "keep_fp32": a pattern.  "state": "h_in=h_out". */
 ingot_status ingot_options_set(ingot_handle options, const char* name, const char* value);
 
 /* ---- Engines ---- */
@@ -194,6 +194,10 @@ ingot_status ingot_context_enqueue(ingot_handle context, const char* const* name
                                    const ingot_handle* tensors, size_t count, uintptr_t stream,
                                    ingot_handle destinations, ingot_handle* outputs);
 ingot_status ingot_context_synchronize(ingot_handle context);
+/* For an engine with state: lists of tensors by input name. Null `rows` resets them all. */
+ingot_status ingot_context_reset(ingot_handle context, const int64_t* rows, size_t count);
+ingot_status ingot_context_state(ingot_handle context, ingot_handle* list);
+ingot_status ingot_context_set_state(ingot_handle context, ingot_handle list);
 
 /* ---- Refit. `snapshot` may be null. A failure's snapshot comes from `ingot_last_error`. ---- */
 

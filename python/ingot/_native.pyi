@@ -104,7 +104,7 @@ class Engine:
     def weight(self, name: str) -> NDArray[Any]: ...
     def refit(
         self,
-        weights: _Path | Mapping[str, Any] | bytes | ModelProto,
+        weights: _Path | Mapping[str, Any] | bytes | bytearray | memoryview | ModelProto,
         *,
         partial: bool = False,
         samples: Samples | None = None,

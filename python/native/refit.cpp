@@ -20,9 +20,13 @@ nb::object refit(const PyEngine& self, nb::handle weights, bool partial, nb::han
   if (nb::isinstance<nb::str>(weights) || nb::hasattr(weights, "__fspath__")) {
     return from(to_path(weights));
   }
+  if (nb::hasattr(weights, "keys")) return from(to_tensors(weights, Role::kInput, 0));
   const bool is_proto = nb::hasattr(weights, "SerializeToString");
-  if (!is_proto && !nb::isinstance<nb::bytes>(weights)) {
-    return from(to_tensors(weights, Role::kInput, 0));
+  if (!is_proto && !PyBytes_Check(weights.ptr()) && !PyByteArray_Check(weights.ptr()) &&
+      !PyMemoryView_Check(weights.ptr())) {
+    fail(ErrorCode::kInvalidValue,
+         "the weights are of type {}; expected a dict of arrays by name, a path, or an ONNX model",
+         nb::inst_name(weights).c_str());
   }
   const nb::bytes model(is_proto ? weights.attr("SerializeToString")() : nb::borrow(weights));
   return from(std::as_bytes(std::span(model.c_str(), model.size())));

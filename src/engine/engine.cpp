@@ -35,6 +35,13 @@ Tensor example_tensor(DType dtype, const std::vector<std::int64_t>& shape, std::
   return convert(values, dtype);
 }
 
+template <class Source>
+onnx::Model read_model(const Source& source, const BuildOptions& options) try {
+  return onnx::read_model(source);
+} catch (const Error& error) {
+  throw error.on_line(options.line);
+}
+
 }  // namespace
 
 std::vector<TensorSpec> Engine::inputs() const { return to_specs(core_->state_pairs().inputs()); }
@@ -87,14 +94,14 @@ Engine build(const std::string& path, const BuildOptions& options, const Runtime
       fail(ErrorCode::kModelDeserializeFailed,
            "'{}' is an engine file; expected an ONNX model. Open it with load", path);
     }
-    return engine::Core::make_engine({onnx::read_model(path), options}, runtime);
+    return engine::Core::make_engine({read_model(path, options), options}, runtime);
   });
 }
 
 Engine build(std::span<const std::byte> model, const BuildOptions& options,
              const RuntimeOptions& runtime) {
   return guarded([&] {
-    return engine::Core::make_engine({onnx::read_model(model), options}, runtime);
+    return engine::Core::make_engine({read_model(model, options), options}, runtime);
   });
 }
 

@@ -50,6 +50,29 @@ static void writes_to_the_callers_memory(void) {
   CHECK(releases == 1);
 }
 
+static void carries_state(void) {
+  const ingot_handle network = GET(ingot_network_create, 0);
+  const ingot_handle x =
+      GET(ingot_network_add_input, network, "x", INGOT_FLOAT32, SIZES(1, 2), NULL, 2);
+  const ingot_handle h =
+      GET(ingot_network_add_input, network, "h", INGOT_FLOAT32, SIZES(1, 2), NULL, 2);
+  const ingot_handle sum = op(network, "Add", HANDLES(x, h), 2);
+  const ingot_handle options = cpu_options();
+  OK(ingot_network_mark_output(network, "next", sum));
+  OK(ingot_network_mark_output(network, "y", op(network, "Relu", &sum, 1)));
+  OK(ingot_options_set(options, "state", "h=next"));
+
+  const ingot_handle context =
+      GET(ingot_context_create, GET(ingot_build_network, network, options));
+  run_on(context, one_row());
+  const ingot_handle state = GET(ingot_context_state, context);
+  OK(ingot_context_reset(context, NULL, 0));
+  CHECK(holds_floats(run_on(context, one_row()), FLOATS(1, 2), 2));
+  run_on(context, one_row());
+  OK(ingot_context_set_state(context, state));
+  CHECK(holds_floats(run_on(context, one_row()), FLOATS(2, 4), 2));
+}
+
 static void refits(void) {
   const ingot_handle engine = affine_engine();
   const ingot_handle zeros = floats(SIZES(2), 1, FLOATS(0, 0), 2);
@@ -149,6 +172,7 @@ static void answers_gates(void) {
 void test_engines(void) {
   describes_itself();
   writes_to_the_callers_memory();
+  carries_state();
   refits();
   snapshots_outlive_the_engine();
   describes_outputs();

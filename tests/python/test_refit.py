@@ -228,6 +228,26 @@ def test_only_a_refittable_engine_refits_and_only_later_lines_from_onnx():
     assert old.refit({"bias": BIAS}).line == 8
 
 
+def test_a_model_may_be_any_kind_of_bytes(engine):
+    for kind in (bytes, bytearray, memoryview):
+        assert engine.refit(kind(dense().SerializeToString())).summary == "replaced 2 weights"
+    with pytest.raises(ingot.Error, match="the weights are of type list"):
+        engine.refit([WEIGHT, BIAS])
+
+
+def test_a_live_stream_keeps_its_state(device):
+    graph = """g (float[1, 4] x, float[1, 4] h) => (float[1, 4] y, float[1, 4] next) {
+        step = Mul(x, gain)  next = Add(h, step)  y = Neg(next)
+    }"""
+    ones = np.ones((1, 4), np.float32)
+    model = parse(graph, gain=ones)
+    engine = ingot.build(model, device=device, refittable=True, state={"h": "next"})
+    stream = engine.context()
+    stream.run({"x": ones})
+    engine.refit({"gain": 10 * ones})
+    np.testing.assert_array_equal(stream.run({"x": ones})["y"], -11 * ones)
+
+
 def test_a_run_sees_all_the_old_weights_or_all_the_new(engine):
     versions = [{"weight": WEIGHT * k, "bias": BIAS * k} for k in (1, 2)]
     answers = [np.maximum(X @ WEIGHT + BIAS, 0) * k for k in (1, 2)]
@@ -283,6 +303,9 @@ def test_the_command_fills_a_stripped_engine(command, tmp_path, name):
 
     command("build", "old.onnx", "-o", "bare.ingot", "--strip-weights")
     assert (tmp_path / "bare.ingot").stat().st_size < new["bias"].nbytes
+    listed = json.loads(command("inspect", "bare.ingot", "--json").stdout)
+    assert listed["missing_weights"] == [spec["name"] for spec in listed["refittable_weights"]]
+    assert "float32[16, 512]  missing" in command("inspect", "bare.ingot").stdout
     refusal = command("bench", "bare.ingot", status=1).stderr
     assert "'weight' is missing" in refusal
     assert "'bias' is missing" in refusal
@@ -353,6 +376,9 @@ def test_a_build_counts_every_fault():
     with pytest.raises(ingot.Error) as caught:
         ingot.build(parse(f"g (float[1] x) => (float[1] y0) {{ {nodes} }}"), line=11)
     assert caught.value.snapshot.to_summary()[:3] == (11, 1100, 1000)
+    with pytest.raises(ingot.Error) as caught:
+        ingot.build(b"not a model", line=11)
+    assert caught.value.snapshot.line == 11
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -378,3 +404,17 @@ def test_two_exports_before_and_after_training(device, dynamo, tmp_path):
     engine.refit(train_and_export())
     (y,) = engine.run({"x": x.numpy()}).values()
     np.testing.assert_allclose(y, model(x).detach().numpy(), atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_an_export_before_any_training_may_merge_tensors(dynamo, tmp_path):
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Sequential(torch.nn.LayerNorm(4), torch.nn.Tanh(), torch.nn.LayerNorm(4))
+    torch.onnx.export(model.eval(), (torch.ones(1, 4),), tmp_path / "old.onnx", dynamo=dynamo)
+    for parameter in model.parameters():
+        parameter.data += torch.rand(4)
+    torch.onnx.export(model, (torch.ones(1, 4),), tmp_path / "new.onnx", dynamo=dynamo)
+    engine = ingot.build(tmp_path / "old.onnx", device="cpu", refittable=True)
+    found = faults(engine, tmp_path / "new.onnx")
+    assert ["the first export merged them" in fault for fault in found] == [True, True]

@@ -54,6 +54,10 @@ void set_option(Options& options, const std::string& name, const std::string& va
     build.keep_fp32.push_back(value);
   } else if (name == "samples") {
     build.samples = std::make_shared<const Samples>(read_samples(value));
+  } else if (name == "state") {
+    const std::vector<std::string_view> pair = engine::split(value, '=');
+    if (pair.size() != 2) fail(ErrorCode::kInvalidValue, "got '{}'; expected INPUT=OUTPUT", value);
+    build.state[std::string(pair[0])] = pair[1];
   } else {
     fail(ErrorCode::kInvalidValue, "unknown option '{}'", name);
   }
@@ -175,6 +179,22 @@ ingot_status ingot_context_enqueue(ingot_handle context, const char* const* name
 
 ingot_status ingot_context_synchronize(ingot_handle context) {
   return call([&] { get<Context>(context)->synchronize(); });
+}
+
+ingot_status ingot_context_reset(ingot_handle context, const int64_t* rows, size_t count) {
+  return call([&] {
+    const auto chosen = array(rows, count);
+    if (!rows) return get<Context>(context)->reset();
+    get<Context>(context)->reset({chosen.begin(), chosen.end()});
+  });
+}
+
+ingot_status ingot_context_state(ingot_handle context, ingot_handle* list) {
+  return give_handle(list, [&] { return list_of(get<Context>(context)->state()); });
+}
+
+ingot_status ingot_context_set_state(ingot_handle context, ingot_handle list) {
+  return call([&] { get<Context>(context)->set_state(named_tensors(list)); });
 }
 
 ingot_status ingot_engine_refittable_weights(ingot_handle engine, ingot_handle* list) {

@@ -1,12 +1,14 @@
 // Each probe makes its feature's objects inside a function, so that their owners are gone before
 // anything is checked.
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 
 #include "base/elements.h"
 #include "base/fail.h"
 #include "engine/gates/gate.h"
 #include "ingot/arrays.h"
+#include "ingot/plugin.h"
 #include "onnx/writer.h"
 
 namespace ingot::gates {
@@ -30,6 +32,33 @@ void expect_values(const Tensor& tensor, const Sizes& shape, const Floats& value
 }
 
 Tensor floats(Sizes shape, const Floats& values) { return make_tensor(std::move(shape), values); }
+
+/// A plugin that copies its input, and keeps the sizes that its shape callback was first given.
+class KeepingPlugin {
+ public:
+  KeepingPlugin() {
+    static std::atomic<int> count = 0;
+    name_ = fmt::format("Keep{}", ++count);
+    const auto shapes = [kept = kept_](const std::vector<TensorType>& inputs, const Attributes&) {
+      if (kept->empty()) *kept = inputs[0].shape;
+      return inputs;
+    };
+    register_plugin({kDomain, name_, shapes, [](const PluginCall& call) {
+                       copy_elements(strided(call.inputs[0]), strided(call.outputs[0]));
+                     }});
+  }
+  KeepingPlugin(const KeepingPlugin&) = delete;
+  KeepingPlugin& operator=(const KeepingPlugin&) = delete;
+  ~KeepingPlugin() { unregister_plugin(kDomain, name_); }
+
+  std::string type() const { return fmt::format("{}:{}", kDomain, name_); }
+  Dimensions kept() const { return *kept_; }
+
+ private:
+  static constexpr const char* kDomain = "ingot.probe";
+  std::string name_;
+  std::shared_ptr<Dimensions> kept_ = std::make_shared<Dimensions>();
+};
 
 /// y = x weight + bias, under names that depend on the export.
 std::string dense_model(const std::string& prefix, const Tensor& weight, const Tensor& bias) {
@@ -70,12 +99,15 @@ void probe_dimension_expression(const Subject& subject) {
   DimensionSnapshot varying;
   std::optional<DimensionSnapshot> found;
   std::optional<Dimension> kept;
+  Dimensions from_callback;
   const Engine engine = [&] {
+    const KeepingPlugin plugin;
     const Network network(subject.line());
     const NetworkTensor x = network.add_input("x", kReal, {"n", std::int64_t{4}});
     const Dimensions shape = x.shape();
     const Dimensions halves = {shape[0] * 2, ceil_div(shape[1] - 1, 2)};
-    network.mark_output("y", network.op("Reshape", {x, halves}));
+    network.mark_output("y", network.op(plugin.type(), {network.op("Reshape", {x, halves})}));
+    from_callback = plugin.kept();
     varying = subject.snapshot(halves[0]);
     fixed = subject.snapshot(halves[1]);
     kept = halves[0];
@@ -91,6 +123,8 @@ void probe_dimension_expression(const Subject& subject) {
   expect(!varying.is_constant && !varying.value && !varying.is_size_tensor,
          "a varying dimension's snapshot is wrong");
   expect(subject.snapshot(*kept) == varying, "an expression changed when its network was released");
+  expect(from_callback.size() == 2 && from_callback[0].text() == varying.text,
+         "an expression did not outlive a plugin's shape callback");
   const Floats values = {1, 0, 2, 0, 0, 3, 0, 0};
   const Outputs outputs = engine.run({{"x", floats({2, 4}, values)}});
   expect_values(outputs.at("y"), {4, 2}, values, "a shape made of expressions is wrong");
