@@ -1,7 +1,6 @@
 #include "cuda/launch.h"
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <string_view>
 
@@ -18,10 +17,9 @@ class Arguments {
  public:
   Arguments(const Kernel& kernel, const Frame& frame) {
     constexpr std::size_t kMapFields = sizeof(CUtensorMap) / sizeof(std::uint64_t);
-    if (kernel.tensor_map) {
-      const CUtensorMap map = kernel.tensor_map(frame);
-      fields_.resize(kMapFields);
-      std::memcpy(fields_.data(), &map, sizeof map);
+    for (const auto& encode : kernel.tensor_maps) {
+      const CUtensorMap map = encode(frame);
+      fields_.insert(fields_.end(), map.opaque, map.opaque + kMapFields);
     }
     fields_.push_back(frame.fault);
     fields_.push_back(frame.fault_code);

@@ -46,13 +46,13 @@ struct Function {
   CUfunction handle = nullptr;
 };
 
-/// Its argument is one struct of 8-byte fields: the tensor map if any, the fault address and code,
+/// Its argument is one struct of 8-byte fields: the tensor maps, the fault address and code,
 /// the pointers and the sizes.
 struct Kernel {
   /// Of the kernel function and of its file.
   std::string name;
   std::string source;
-  std::function<CUtensorMap(const Frame&)> tensor_map;
+  std::vector<std::function<CUtensorMap(const Frame&)>> tensor_maps;
   std::vector<plan::Operand> pointers;
   std::vector<Dim> sizes;
   Dim blocks = 0;

@@ -58,8 +58,10 @@ void KernelWriter::pointer(const std::string& name, const plan::Operand& operand
   kernel_.pointers.push_back(operand);
 }
 
-void KernelWriter::tensor_map(std::function<CUtensorMap(const Frame&)> encode) {
-  kernel_.tensor_map = std::move(encode);
+void KernelWriter::tensor_map(const std::string& name,
+                              std::function<CUtensorMap(const Frame&)> encode) {
+  map_fields_ += fmt::format("  TensorMap {};\n", name);
+  kernel_.tensor_maps.push_back(std::move(encode));
 }
 
 void KernelWriter::offset_function(const std::string& name, const plan::Layout& layout, int first,
@@ -91,8 +93,7 @@ Tactic KernelWriter::finish(Dim blocks, int threads, int shared_bytes) {
       "  INLINE void report_out_of_range() const {{ *fault = fault_code; }}\n"
       "  INLINE void report_overflow() const {{ *fault = -fault_code; }}\n{}}};\n"
       "#include \"{}.cuh\"\n",
-      threads, declarations_, kernel_.tensor_map ? "  TensorMap map;\n" : "", pointer_fields_,
-      size_fields_, members_, kernel_.name);
+      threads, declarations_, map_fields_, pointer_fields_, size_fields_, members_, kernel_.name);
   kernel_.blocks = std::move(blocks);
   kernel_.threads = threads;
   kernel_.can_overlap = problem_.target.architecture >= 90;

@@ -25,7 +25,7 @@ class KernelWriter {
   /// A member of Args; static if the size is constant.
   void size(const std::string& name, const Dim& value);
   void pointer(const std::string& name, const plan::Operand& operand);
-  void tensor_map(std::function<CUtensorMap(const Frame&)> encode);
+  void tensor_map(const std::string& name, std::function<CUtensorMap(const Frame&)> encode);
   /// A method from a row-major index over axes [first, last) of the layout to an offset.
   void offset_function(const std::string& name, const plan::Layout& layout, int first, int last);
   /// A method or member of Args.
@@ -42,6 +42,7 @@ class KernelWriter {
   const Problem& problem_;
   Kernel kernel_;
   std::string declarations_;
+  std::string map_fields_;
   std::string pointer_fields_;
   std::string size_fields_;
   std::string members_;

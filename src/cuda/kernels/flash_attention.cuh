@@ -1,15 +1,13 @@
 // Fused attention in 16 bits on tensor cores. A warp takes 16 queries and kKeys keys at a time.
 // kKeyWarps warps share the same queries and split the keys, which shortens small problems.
 
-#include "attention_common.cuh"
 #include "mma.cuh"
+#include "running_softmax.cuh"
 
 constexpr int kRowWarps = kQueries / 16, kKeysPerPass = kKeys * kKeyWarps;
 constexpr int kDepthSteps = divide_up(kDepth, 16), kValueSteps = divide_up(kValueDepth, 16);
 // Rows are padded by 16 bytes, against bank conflicts.
 constexpr int kPitch = 16 * kDepthSteps + 8, kValuePitch = 16 * kValueSteps + 8;
-// A bias can be near the lowest float, so it must not be multiplied before the shift.
-constexpr bool kScaleFirst = kHasBias || !kScaleIsPositive;
 
 union Tiles {
   struct {
@@ -36,59 +34,25 @@ INLINE void load_tile(X (&tile)[kRows][kRowPitch], const X* source, int stride, 
   }
 }
 
-INLINE float exponent_factor() { return kScaleFirst ? kLog2E : kLog2E * scale(); }
+using Results = Running<16 * kValueSteps>;
 
-INLINE float weight_of(float score, float shift) {
-  return fast_exp2(kScaleFirst ? (score - shift) * exponent_factor()
-                               : fmaf(score, exponent_factor(), -shift * exponent_factor()));
+INLINE void add_values(Results& running, const Scores& weights, const X (*v)[kValuePitch],
+                       int lane) {
+#pragma unroll
+  for (int t = 0; t < kKeys / 16; ++t) {
+    u32 left[4];
+    pack_weights(weights, t, left);
+#pragma unroll
+    for (int e = 0; e < kValueSteps; ++e) {
+      u32 right[4];
+      load_matrices_transposed(right, &v[16 * t + lane % 16][16 * e + lane / 16 * 8]);
+      mma<X>(running.sums[2 * e], left, right[0], right[1]);
+      mma<X>(running.sums[2 * e + 1], left, right[2], right[3]);
+    }
+  }
 }
 
-/// A warp's running softmax. Each thread has two rows, 8 apart, and two of every 8 columns.
-struct Running {
-  float top[2] = {-infinity(), -infinity()}, total[2] = {}, sums[2 * kValueSteps][4] = {};
-
-  /// Turns scores into weights, rescaling what came before.
-  INLINE void absorb(float (&scores)[kKeys / 8][4]) {
-#pragma unroll
-    for (int r = 0; r < 2; ++r) {
-      float best = top[r];
-#pragma unroll
-      for (auto& s : scores) best = fmaxf(best, fmaxf(s[2 * r], s[2 * r + 1]));
-      best = fmaxf(best, __shfl_xor_sync(kWholeWarp, best, 1));
-      best = fmaxf(best, __shfl_xor_sync(kWholeWarp, best, 2));
-      const float shift = shift_for(best), decay = weight_of(top[r], shift);
-      top[r] = best;
-      total[r] *= decay;
-#pragma unroll
-      for (auto& s : sums) s[2 * r] *= decay, s[2 * r + 1] *= decay;
-#pragma unroll
-      for (auto& s : scores) {
-        s[2 * r] = weight_of(s[2 * r], shift), s[2 * r + 1] = weight_of(s[2 * r + 1], shift);
-        total[r] += s[2 * r] + s[2 * r + 1];
-      }
-    }
-  }
-
-  INLINE void add_values(const float (&weights)[kKeys / 8][4], const X (*v)[kValuePitch],
-                         int lane) {
-#pragma unroll
-    for (int t = 0; t < kKeys / 16; ++t) {
-      const auto &low = weights[2 * t], &high = weights[2 * t + 1];
-      const u32 left[4] = {pack_pair<X>(low[0], low[1]), pack_pair<X>(low[2], low[3]),
-                           pack_pair<X>(high[0], high[1]), pack_pair<X>(high[2], high[3])};
-#pragma unroll
-      for (int e = 0; e < kValueSteps; ++e) {
-        u32 right[4];
-        load_matrices_transposed(right, &v[16 * t + lane % 16][16 * e + lane / 16 * 8]);
-        mma<X>(sums[2 * e], left, right[0], right[1]);
-        mma<X>(sums[2 * e + 1], left, right[2], right[3]);
-      }
-    }
-  }
-};
-
-INLINE void score(float (&scores)[kKeys / 8][4], const X (*q)[kPitch], const X (*k)[kPitch],
-                  int lane) {
+INLINE void score(Scores& scores, const X (*q)[kPitch], const X (*k)[kPitch], int lane) {
 #pragma unroll
   for (int d = 0; d < kDepthSteps; ++d) {
     u32 left[4];
@@ -136,7 +100,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   const Head head(a);
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
   const int first_row = warp % kRowWarps * 16, key_warp = warp / kRowWarps;
-  const int query = head.first_query + first_row + lane / 4;
+
   const auto load_keys = [&](int key, int buffer) {
     if (key >= head.key_count) return;
     load_tile<kDepth>(inputs.k[buffer], head.k + key * a.k_row, a.k_row, a.keys - key);
@@ -147,36 +111,21 @@ extern "C" __global__ void __launch_bounds__(kThreads)
                     a.queries - head.first_query);
   load_keys(0, 0);
 
-  Running running;
+  Results running;
 #pragma unroll 1
   for (int pass = 0, buffer = 0; pass < head.key_count; pass += kKeysPerPass, buffer ^= 1) {
-    const int first_key = pass + key_warp * kKeys, key = first_key + lane % 4 * 2;
-    float bias[kKeys / 8][4], scores[kKeys / 8][4] = {};
-#pragma unroll
-    for (int i = 0; i < kKeys / 2; ++i) {
-      bias[i / 4][i % 4] = head.bias_at(a, query + i % 4 / 2 * 8, key + i / 4 * 8 + i % 2);
-    }
+    const Patch patch = {head.first_query + first_row, pass + key_warp * kKeys};
+    Scores bias, scores = {};
+    patch.load_bias(a, head, bias);
     await_copies();
     __syncthreads();
     if constexpr (kBuffers > 1) load_keys(pass + kKeysPerPass, buffer ^ 1);
-    if (first_key >= head.key_count || head.first_query + first_row >= a.queries) continue;
+    if (patch.first_key >= head.key_count || patch.first_query >= a.queries) continue;
 
     score(scores, inputs.q + first_row, inputs.k[buffer % kBuffers] + key_warp * kKeys, lane);
-    if constexpr (kScaleFirst) {
-#pragma unroll
-      for (int i = 0; i < kKeys / 2; ++i) {
-        scores[i / 4][i % 4] = fmaf(scores[i / 4][i % 4], scale(), bias[i / 4][i % 4]);
-      }
-    }
-    if (!is_visible(a, head.first_query + first_row, first_key + kKeys - 1)) {
-#pragma unroll
-      for (int i = 0; i < kKeys / 2; ++i) {
-        if (is_visible(a, query + i % 4 / 2 * 8, key + i / 4 * 8 + i % 2)) continue;
-        scores[i / 4][i % 4] = -infinity();
-      }
-    }
+    patch.bias_and_mask(a, bias, scores);
     running.absorb(scores);
-    running.add_values(scores, inputs.v[buffer % kBuffers] + key_warp * kKeys, lane);
+    add_values(running, scores, inputs.v[buffer % kBuffers] + key_warp * kKeys, lane);
   }
 
   await_copies();
@@ -184,9 +133,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
 #pragma unroll
   for (int r = 0; r < 2; ++r) {
     const int row = first_row + lane / 4 + 8 * r;
-    float total = running.total[r];
-    total += __shfl_xor_sync(kWholeWarp, total, 1);
-    total += __shfl_xor_sync(kWholeWarp, total, 2);
+    const float total = running.row_total(r);
     if (lane % 4 == 0) {
       tiles.partial.top[key_warp][row] = running.top[r];
       tiles.partial.total[key_warp][row] = total;

@@ -1,4 +1,5 @@
-// Hopper's transaction barriers, clusters and bulk copies. Addresses are of shared memory.
+// Hopper's transaction barriers, clusters, bulk copies and products. Addresses are of shared
+// memory.
 #pragma once
 
 INLINE void barrier_init(u32 barrier, int arrivals) {
@@ -91,6 +92,15 @@ INLINE void copy_tile(u32 target, const TensorMap& map, int column, int row, u32
       : "memory");
 }
 
+INLINE void copy_tile(u32 target, const TensorMap& map, int column, int row, int plane, int batch,
+                      u32 barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%3, %4, %5, %6}], [%2];" ::"r"(target),
+      "l"(&map), "r"(barrier), "r"(column), "r"(row), "r"(plane), "r"(batch)
+      : "memory");
+}
+
 /// One tap of successive windows, the first of which has its corner at (x, y) of `image`.
 INLINE void copy_pixels(u32 target, const TensorMap& map, int channel, int x, int y, int image,
                         u16 tap_x, u16 tap_y, u32 barrier) {
@@ -99,6 +109,32 @@ INLINE void copy_pixels(u32 target, const TensorMap& map, int channel, int x, in
       "[%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(target),
       "l"(&map), "r"(barrier), "r"(channel), "r"(x), "r"(y), "r"(image), "h"(tap_x), "h"(tap_y)
       : "memory");
+}
+
+/// Describes rows of 128 swizzled bytes, in groups of 8 that are 1024 bytes apart.
+INLINE u64 matrix_descriptor(u32 address) {
+  return (address & 0x3ffff) >> 4 | 64ULL << 16 | 64ULL << 32 | 1ULL << 62;
+}
+
+INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+INLINE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int kPending>
+INLINE void await_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+/// Stops the compiler from moving uses of these registers across the asynchronous products.
+template <int kCount, class T>
+INLINE void pin(T* values) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    if constexpr (kSame<T, float>) {
+      asm volatile("" : "+f"(values[i])::"memory");
+    } else {
+      asm volatile("" : "+r"(values[i])::"memory");
+    }
+  }
 }
 
 /// True in one lane of a converged warp.

@@ -4,7 +4,8 @@
 // warpgroups multiply them. The groups either share each tile or, with kTakeTurns, alternate, so
 // that one's epilogue hides behind the other's products. A cluster either splits K kSplit ways,
 // for small problems, or takes kPair tiles of the same columns and reads their weights once. A
-// kPersistent block walks many tiles; any other takes one.
+// kPersistent block walks many tiles; any other takes one. With kKeepsWeights those tiles share
+// their columns, and only the first loads the weights.
 //
 // The weights are packed as [K slice][column][128 bytes], already swizzled, with the columns of
 // each 32 ordered so that a thread's accumulators are 8 neighbouring outputs.
@@ -18,7 +19,7 @@ constexpr int kSliceBytes = 128, kSliceElements = kSliceBytes / sizeof(X);
 constexpr int kSharingGroups = kTakeTurns ? 1 : kGroups;
 constexpr int kTileM = 64 * kRowBlocks * kSharingGroups;
 constexpr int kLeftBytes = kTileM * kSliceBytes, kRightBytes = kTileN * kSliceBytes;
-constexpr int kStageBytes = kLeftBytes + kRightBytes;
+
 constexpr int kCluster = kSplit * kPair;
 constexpr bool kRingWraps = kPersistent || divide_up(kSlices, kSplit) > kStages;
 constexpr int kTilesN = divide_up(Args::columns, kTileN);
@@ -33,9 +34,11 @@ constexpr int kInboxBytes = (kSplit - 1) * kOwnedPieces * kPieceBytes;
 struct Shared {
   u32 base;
 
-  INLINE u32 left(int stage) const { return base + stage * kStageBytes; }
-  INLINE u32 right(int stage) const { return left(stage) + kLeftBytes; }
-  INLINE u32 inbox() const { return left(kStages); }
+  INLINE u32 left(int stage) const { return base + stage * kLeftBytes; }
+  INLINE u32 right(int stage, int slice) const {
+    return left(kStages) + (kKeepsWeights ? slice : stage) * kRightBytes;
+  }
+  INLINE u32 inbox() const { return right(kStages, kSlices); }
   INLINE u32 full(int stage) const { return inbox() + kInboxBytes + 8 * stage; }
   INLINE u32 empty(int stage) const { return full(kStages + stage); }
   INLINE u32 inbox_full() const { return full(2 * kStages); }
@@ -97,7 +100,11 @@ class Producer {
     for (int tile = share_.first_tile, i = early; tile < share_.tiles; i = 0) {
       for (; i < share_.slices; ++i, ring.next()) {
         barrier_wait(shared_.empty(ring.stage), ring.parity ^ 1);
-        load_right(ring.stage, i);
+        if (kKeepsWeights && tile != share_.first_tile) {
+          barrier_expect(shared_.full(ring.stage), kLoadedRows * kSliceBytes);
+        } else {
+          load_right(ring.stage, i);
+        }
         load_left(ring.stage, i);
       }
       if constexpr (!kPersistent) break;
@@ -122,10 +129,10 @@ class Producer {
   INLINE void load_right(int stage, int slice) const {
     barrier_expect(shared_.full(stage), kLoadedRows * kSliceBytes + kRightBytes);
     if constexpr (kPair == 1) {
-      bulk_copy(shared_.right(stage), weights(slice), kRightBytes, shared_.full(stage));
+      bulk_copy(shared_.right(stage, slice), weights(slice), kRightBytes, shared_.full(stage));
     } else {
       constexpr int kBytes = kRightBytes / kPair;
-      bulk_multicast(shared_.right(stage) + share_.rank * kBytes,
+      bulk_multicast(shared_.right(stage, slice) + share_.rank * kBytes,
                      weights(slice) + share_.rank * kBytes, kBytes, shared_.full(stage),
                      (1 << kPair) - 1);
     }
@@ -153,18 +160,8 @@ class Producer {
 #endif
 };
 
-/// Describes rows of 128 swizzled bytes, in groups of 8 that are 1024 bytes apart.
-INLINE u64 matrix_descriptor(u32 address) {
-  return (address & 0x3ffff) >> 4 | 1ULL << 16 | 64ULL << 32 | 1ULL << 62;
-}
-
 INLINE u32 bits_of(float x) { return __float_as_uint(x); }
 INLINE u32 bits_of(int x) { return x; }
-
-template <int kPending>
-INLINE void await_products() {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
-}
 
 class Consumer {
  public:
@@ -235,22 +232,14 @@ class Consumer {
     }
   }
 
-  /// Stops the compiler from moving uses of the sums across the asynchronous products.
-  INLINE void pin_sums() {
-#pragma unroll
-    for (int i = 0; i < kRowBlocks * kTileN / 2; ++i) {
-      asm volatile("" : SUM(sums_[i / (kTileN / 2)][i % (kTileN / 2)])::"memory");
-    }
-  }
-
   INLINE void multiply(bool pass_turn) {
     int previous = 0;
 #pragma unroll 1
     for (int slice = 0; slice < share_.slices; ++slice, ring_.next()) {
       const u64 left = matrix_descriptor(shared_.left(ring_.stage) + first_row() * kSliceBytes);
-      const u64 right = matrix_descriptor(shared_.right(ring_.stage));
+      const u64 right = matrix_descriptor(shared_.right(ring_.stage, slice));
       barrier_wait(shared_.full(ring_.stage), ring_.parity);
-      asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+      begin_products();
 #pragma unroll
       for (int k = 0; k < 4; ++k) {
 #pragma unroll
@@ -259,7 +248,7 @@ class Consumer {
           wgmma(sums_[block], left + block * 512 + 2 * k, right + 2 * k, slice > 0 || k > 0);
         }
       }
-      asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+      commit_products();
       await_products<1>();
       if constexpr (kRingWraps) {
         if (slice > 0) release(previous);
@@ -268,7 +257,7 @@ class Consumer {
     }
     if (pass_turn) asm volatile("bar.arrive %0, 256;" ::"r"(2 - group_) : "memory");
     await_products<0>();
-    pin_sums();
+    pin<kRowBlocks * kTileN / 2>(sums_[0]);
     if constexpr (kRingWraps) release(previous);
   }
 

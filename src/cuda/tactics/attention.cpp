@@ -2,7 +2,9 @@
 #include <set>
 
 #include "cuda/codegen/kernel_writer.h"
+#include "cuda/codegen/wgmma.h"
 #include "cuda/tactics/families.h"
+#include "cuda/tactics/tensor_maps.h"
 
 namespace ingot::cuda {
 namespace {
@@ -131,12 +133,75 @@ std::set<FlashTiling> flash_tilings(const Problem& problem) {
   return tilings;
 }
 
+Tactic hopper_tactic(const Problem& problem, int groups, int keys) {
+  const Sizes sizes(problem);
+  const int buffers = sizes.keys.bounds().most <= keys ? 1 : 2;
+  const int slabs = (sizes.depth + 63) / 64;
+  const int value_slabs = (sizes.value_depth + 63) / 64;
+  const int shared_bytes =
+      (64 * groups * slabs + buffers * keys * (slabs + value_slabs)) * kSliceBytes + 16 * buffers;
+  const int bias_rows = problem.step.inputs.size() <= 3           ? 0
+                        : problem.input(3).layout.strides[2] == 0 ? 1
+                                                                  : 2;
+  const int registers = keys * (3 + bias_rows) / 4 + 32 * value_slabs + 28;
+  KernelWriter writer(problem, "hopper_attention");
+  writer.declare(wgmma_code("score", problem.input(0).dtype, keys));
+  writer.declare(wgmma_code("add_values", problem.input(0).dtype, 64, true));
+  const Dim blocks = write_attention(writer, 64 * groups);
+  writer.constant("kKeys", keys);
+  writer.constant("kBuffers", buffers);
+  writer.constant(
+      "kBlocksPerSm",
+      std::max(1, std::min(512 / groups / registers, problem.target.shared_bytes / shared_bytes)));
+  for (const int input : {0, 1, 2}) {
+    writer.tensor_map(std::string(1, "qkv"[input]) + "_map",
+                      [x = problem.input(input), rows = input == 0 ? 64 * groups : keys](
+                          const Frame& frame) { return encode_rows(x, rows, frame); });
+  }
+  Tactic tactic = writer.finish(blocks, 128 * groups, shared_bytes);
+  if (!sizes.keys.is_constant()) {
+    tactic.fits = [count = sizes.keys](const SymbolValues& symbols) {
+      return count.evaluate(symbols) > 0;
+    };
+  }
+  return tactic;
+}
+void add_hopper_tactics(const Problem& problem, Candidates& candidates) {
+  const Sizes sizes(problem);
+  const auto is_copyable = [&](int input) {
+    const plan::Layout& layout = problem.input(input).layout;
+    return std::ranges::all_of(std::array{0, 1, 2}, [&](int axis) {
+      return layout.shape[axis] == 1 ||
+             (layout.strides[axis] != 0 && layout.strides[axis].bounds().least >= 0);
+    });
+  };
+  const std::int64_t keys = problem.usually(sizes.keys);
+  if (!problem.target.is_hopper() || !is_16_bit_float(problem.output().dtype) ||
+      std::max(sizes.depth, sizes.value_depth) > 128 || problem.usually(sizes.queries) <= 32 ||
+      keys == 0 || !std::ranges::all_of(std::array{0, 1, 2}, is_copyable)) {
+    return;
+  }
+  const bool has_bias = problem.step.inputs.size() > 3;
+  std::set<int> key_counts;
+  for (const std::int64_t most :
+       {64, 128, has_bias || sizes.value_depth > 64 || keys > 256 ? 128 : 256}) {
+    key_counts.insert(static_cast<int>(round_up(ceil_div(keys, ceil_div(keys, most)).value(), 16)));
+  }
+  for (const int groups : {1, 2}) {
+    for (const int count : key_counts) {
+      candidates.push_back({{"hopper_attention", {groups, count}},
+                            [=, &problem] { return hopper_tactic(problem, groups, count); }});
+    }
+  }
+}
+
 }  // namespace
 
 void add_attention(const Problem& problem, Candidates& candidates) {
   if (!std::holds_alternative<ir::Attention>(problem.step.primitive)) return;
   const auto aligned = [&](int input) { return vector_width(problem.input(input).layout, 8) == 8; };
   if (is_16_bit_float(problem.input(0).dtype) && aligned(0) && aligned(1) && aligned(2)) {
+    add_hopper_tactics(problem, candidates);
     for (const FlashTiling& tiling : flash_tilings(problem)) {
       candidates.push_back({{"flash_attention", {tiling.row_warps, tiling.key_warps, tiling.keys}},
                             [=, &problem] { return flash_tactic(problem, tiling); }});

@@ -1,25 +1,16 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <map>
 
 #include "base/fail.h"
 #include "cuda/codegen/epilogue.h"
-#include "cuda/codegen/window.h"
+#include "cuda/codegen/wgmma.h"
 #include "cuda/tactics/families.h"
 #include "cuda/tactics/hopper_tiling.h"
 #include "cuda/tactics/product.h"
 
 namespace ingot::cuda {
 namespace {
-
-/// As the instruction names them.
-const std::map<DType, std::string>& tensor_core_types() {
-  static const std::map<DType, std::string> types = {
-      {DType::kFloat32, "tf32"},      {DType::kFloat16, "f16"}, {DType::kBfloat16, "bf16"},
-      {DType::kFloat8E4m3fn, "e4m3"}, {DType::kInt8, "s8"},     {DType::kUint8, "u8"}};
-  return types;
-}
 
 /// The left operand as the copy engine reads it: rows of `channels`, once for each tap.
 struct Form {
@@ -42,22 +33,6 @@ struct Form {
   }
 };
 
-/// The corners of the box that the windows' first taps fill, relative to the image's, x first.
-std::array<Dim, 4> corners_of(const ir::Window& window) {
-  const auto upper = [&](int axis) {
-    return window.pad_after[axis] - (window.size[axis] - 1) * window.dilations[axis];
-  };
-  return {-window.pad_before[1], -window.pad_before[0], upper(1), upper(0)};
-}
-
-bool copy_engine_handles(const ir::Window& window) {
-  const auto small = [](const Dim& corner) {
-    return corner.bounds().least >= -128 && corner.bounds().most <= 127;
-  };
-  return std::ranges::all_of(corners_of(window), small) && std::ranges::max(window.strides) <= 8 &&
-         (std::ranges::max(window.size) - 1) * std::ranges::max(window.dilations) <= 255;
-}
-
 std::optional<Form> form_of(const Problem& problem) {
   const std::optional<Product> product = product_of(problem.step);
   if (!product || !problem.target.is_hopper()) return std::nullopt;
@@ -65,8 +40,7 @@ std::optional<Form> form_of(const Problem& problem) {
   const plan::Operand& w = problem.input(1);
   const int last = static_cast<int>(x.layout.shape.size()) - 1;
   const bool has_tensor_cores =
-      tensor_core_types().contains(x.dtype) &&
-      (x.dtype != DType::kFloat32 || problem.precision == Precision::kTf32);
+      has_wgmma(x.dtype) && (x.dtype != DType::kFloat32 || problem.precision == Precision::kTf32);
   const DType weight_type = x.dtype == DType::kUint8 ? DType::kInt8 : x.dtype;
   const int chunk = 16 / static_cast<int>(size_of(x.dtype));
   if (!has_tensor_cores || w.dtype != weight_type || product->parts != 1 ||
@@ -129,76 +103,6 @@ Tensor pack_weights(const Form& form, Tensor weight) {
   return packed;
 }
 
-CUtensorMapDataType map_type(DType dtype) {
-  if (dtype == DType::kFloat32) return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
-  return size_of(dtype) == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT8;
-}
-
-CUtensorMap encode_rows(const Form& form, const plan::Operand& x, int box_rows,
-                        const Frame& frame) {
-  using Pair = std::array<cuuint64_t, 2>;
-  const Pair sizes = {static_cast<cuuint64_t>(form.channels),
-                      static_cast<cuuint64_t>(form.product.m.evaluate(frame.symbols))};
-  const cuuint64_t stride = form.row_stride->evaluate(frame.symbols) * form.element_bytes();
-  const std::array<cuuint32_t, 2> box = {
-      static_cast<cuuint32_t>(kSliceBytes / form.element_bytes()),
-      static_cast<cuuint32_t>(box_rows)};
-  const std::array<cuuint32_t, 2> steps = {1, 1};
-  CUtensorMap map;
-  CU(cuTensorMapEncodeTiled, &map, map_type(form.dtype), 2, pointer_to(frame.address(x)),
-     sizes.data(), &stride, box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-     CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-     CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  return map;
-}
-
-CUtensorMap encode_windows(const Form& form, const plan::Operand& x, const Geometry& geometry,
-                           int box_rows, const Frame& frame) {
-  const auto size = [&](const Dim& dim) {
-    return static_cast<cuuint64_t>(dim.evaluate(frame.symbols));
-  };
-  const std::array sizes = {size(form.channels), size(geometry.input[1]), size(geometry.input[0]),
-                            size(x.layout.shape[0])};
-  const cuuint64_t pixel = form.channels * form.element_bytes();
-  const std::array strides = {pixel, pixel * sizes[1], pixel * sizes[1] * sizes[2]};
-  std::array<int, 4> corners{};
-  std::ranges::transform(corners_of(geometry.window), corners.begin(), [&](const Dim& corner) {
-    return static_cast<int>(corner.evaluate(frame.symbols));
-  });
-  const std::array<cuuint32_t, 4> steps = {1, static_cast<cuuint32_t>(geometry.window.strides[1]),
-                                           static_cast<cuuint32_t>(geometry.window.strides[0]), 1};
-  CUtensorMap map;
-  CU(cuTensorMapEncodeIm2col, &map, map_type(form.dtype), 4, pointer_to(frame.address(x)),
-     sizes.data(), strides.data(), corners.data(), &corners[2], kSliceBytes / form.element_bytes(),
-     box_rows, steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-     CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  return map;
-}
-
-/// The instruction names each of its accumulators, so it is written out for each width.
-std::string wgmma_code(DType dtype, int tile_n) {
-  const int count = tile_n / 2;
-  const bool is_whole = is_integer(dtype);
-  std::string registers;
-  std::string operands;
-  for (int i = 0; i < count; ++i) {
-    registers += fmt::format("{}%{}", i > 0 ? ", " : "", i);
-    operands += fmt::format("{}SUM(d[{}])", i > 0 ? ", " : "", i);
-  }
-  const std::string& type = tensor_core_types().at(dtype);
-  const std::string name = fmt::format("m64n{}k{}.{}.{}.{}", tile_n, 32 / size_of(dtype),
-                                       is_whole ? "s32" : "f32", type, is_whole ? "s8" : type);
-  const char* signs_and_orders = is_whole ? "" : size_of(dtype) == 2 ? ", 1, 1, 0, 0" : ", 1, 1";
-  return fmt::format(
-      "#define SUM \"+{0}\"\n"
-      "INLINE void wgmma(Sum (&d)[{1}], u64 left, u64 right, int accumulate) {{\n"
-      "  asm volatile(\"{{ .reg .pred p; setp.ne.b32 p, %{3}, 0; "
-      "wgmma.mma_async.sync.aligned.{4} {{{5}}}, %{1}, %{2}, p{6}; }}\"\n"
-      "    : {7} : \"l\"(left), \"l\"(right), \"r\"(accumulate));\n}}",
-      is_whole ? 'r' : 'f', count, count + 1, count + 2, name, registers, signs_and_orders,
-      operands);
-}
-
 /// How many bands of the epilogue's operands fit in the registers that the sums leave.
 int bands_ahead(const Problem& problem, const Tiling& tiling) {
   const int threads = tiling.threads() * tiling.blocks_per_sm;
@@ -228,6 +132,7 @@ void write_tiling(KernelWriter& writer, const Tiling& tiling) {
   writer.constant("kPair", tiling.pair);
   writer.constant("kPersistent", tiling.persistent);
   writer.constant("kStages", tiling.stages);
+  writer.constant("kKeepsWeights", tiling.kept_slices > 0);
   writer.constant("kBlocksPerSm", tiling.blocks_per_sm);
   writer.constant("kBandsAhead", bands_ahead(writer.problem(), tiling));
 }
@@ -247,7 +152,7 @@ Tactic hopper_tactic(const Problem& problem, const Form& form, const Tiling& til
   KernelWriter writer(problem, "hopper_product");
   writer.declare(fmt::format("#define CONVOLUTION {:d}", !form.row_stride));
   writer.type("Sum", sum_type(form.dtype));
-  writer.declare(wgmma_code(form.dtype, tiling.tile_n));
+  writer.declare(wgmma_code("wgmma", form.dtype, tiling.tile_n));
   write_tiling(writer, tiling);
   writer.constant("kSlices", form.slices());
   writer.constant("kPackedColumns", form.packed_columns());
@@ -256,13 +161,14 @@ Tactic hopper_tactic(const Problem& problem, const Form& form, const Tiling& til
   writer.constant("kLoadedRows", box_rows);
   writer.type("X", form.dtype);
   writer.pointer("w", {kPackedBuffer, form.dtype});
-  const plan::Operand x = problem.input(0);
+  plan::Operand x = problem.input(0);
   if (form.row_stride) {
-    writer.tensor_map([=](const Frame& frame) { return encode_rows(form, x, box_rows, frame); });
+    x.layout = {{m, form.channels}, {*form.row_stride, 1}, x.layout.offset};
+    writer.tensor_map("map", [=](const Frame& frame) { return encode_rows(x, box_rows, frame); });
   } else {
     write_window(writer, problem.step);
-    writer.tensor_map([=, geometry = Geometry(problem.step, 2)](const Frame& frame) {
-      return encode_windows(form, x, geometry, box_rows, frame);
+    writer.tensor_map("map", [=, geometry = Geometry(problem.step, 2)](const Frame& frame) {
+      return encode_windows(x, geometry, box_rows, frame);
     });
   }
   write_epilogue(writer, problem.step, 8);

@@ -73,7 +73,9 @@ double duration(const Tiling& tiling, const Sizes& sizes) {
   const double products =
       slices * tiling.tile_m() * std::max(2 * tiling.tile_n, 64 + tiling.tile_n) / 128;
   const double loading =
-      slices * (tiling.tile_m() + 1.0 * tiling.tile_n / tiling.pair) * kSliceBytes / 45;
+      slices *
+      (tiling.tile_m() + (tiling.kept_slices > 0 ? 0 : 1.0 * tiling.tile_n / tiling.pair)) *
+      kSliceBytes / 45;
   const double streaming = std::max(products, loading);
   const double finishing = area / 12;
   const bool overlaps = tiling.take_turns || tiling.blocks_per_sm > 1;
@@ -111,8 +113,17 @@ std::vector<Tiling> large_tilings(const Sizes& sizes) {
     const bool too_few = 2 * sizes.blocks(tiling) < sizes.target.multiprocessors;
     tiling.persistent = true;
     if (wasteful || needlessly_narrow || too_few) continue;
-    if (fit_stages(tiling, tiling.blocks_per_sm, kMostStages, sizes.target))
+    // A block can keep its weights if all its tiles have the same columns.
+    Tiling keeping = tiling;
+    keeping.kept_slices = static_cast<int>(std::min<std::int64_t>(sizes.slices, 1024));
+    const std::int64_t blocks = std::int64_t{sizes.target.multiprocessors} * tiling.blocks_per_sm;
+    if (tiling.pair == 1 && blocks % divide_up(sizes.n, tiling.tile_n) == 0 &&
+        fit_stages(keeping, tiling.blocks_per_sm, kMostStages, sizes.target) &&
+        keeping.stages >= 4) {
+      tilings.push_back(keeping);
+    } else if (fit_stages(tiling, tiling.blocks_per_sm, kMostStages, sizes.target)) {
       tilings.push_back(tiling);
+    }
   }
   std::ranges::stable_sort(tilings, {},
                            [&](const Tiling& tiling) { return duration(tiling, sizes); });
@@ -129,12 +140,14 @@ int Tiling::threads() const {
 int Tiling::shared_bytes() const {
   const int pieces = 4 * groups * (tile_n / 32) * 2 * row_blocks;
   const int inbox = (split - 1) * static_cast<int>(divide_up(pieces, split)) * 1024;
-  return stages * (tile_m() + tile_n) * kSliceBytes + inbox + 8 * (2 * stages + 1);
+  return (stages * tile_m() + (kept_slices > 0 ? kept_slices : stages) * tile_n) * kSliceBytes +
+         inbox + 8 * (2 * stages + 1);
 }
 
 std::vector<std::int64_t> Tiling::settings() const {
-  return {tile_m(), tile_n, groups, take_turns ? 1 : 0,
-          split,    pair,   stages, persistent ? blocks_per_sm : 0};
+  return {tile_m(),   tile_n, groups, take_turns ? 1 : 0,
+          split,      pair,   stages, persistent ? blocks_per_sm : 0,
+          kept_slices};
 }
 
 std::vector<Tiling> promising_tilings(std::int64_t m, std::int64_t n, std::int64_t slices,

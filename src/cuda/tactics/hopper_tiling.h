@@ -4,12 +4,10 @@
 #include <cstdint>
 #include <vector>
 
-#include "cuda/runtime/driver.h"
+#include "cuda/tactics/tensor_maps.h"
 
 namespace ingot::cuda {
 
-/// The bytes of K that one stage holds for each row and column.
-constexpr int kSliceBytes = 128;
 constexpr int kWidestTile = 256;
 
 /// The kernel explains each field.
@@ -23,6 +21,8 @@ struct Tiling {
   int stages = 0;
   int blocks_per_sm = 1;
   bool persistent = false;
+  /// All of them if the weights stay in shared memory, or else zero.
+  int kept_slices = 0;
 
   int tile_m() const { return 64 * row_blocks * (take_turns ? 1 : groups); }
   int sums_per_thread() const { return row_blocks * tile_n / 2; }
