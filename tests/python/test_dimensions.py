@@ -121,3 +121,12 @@ def test_output_shapes_need_no_run():
     }.items():
         with refused(pattern):
             engine.output_shapes(shapes)
+
+
+def test_counts_have_upper_bounds():
+    net = ingot.Network()
+    boxes = net.add_input("boxes", "float32", [1, 10, 4])
+    scores = net.add_input("scores", "float32", [1, 2, 10])
+    for result in (net.op("NonMaxSuppression", boxes, scores, [50]), net.op("Unique", scores)):
+        count = result.shape[0].snapshot()
+        assert (count.is_size_tensor, count.bounds) == (True, (0, 20))

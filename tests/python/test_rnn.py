@@ -162,3 +162,42 @@ def test_mistakes():
     net.mark_output("y", rnn.output)
     with refused("0/forward/reset are not set: recurrent_bias\n.*hidden are not set: input, rec"):
         ingot.build(net)
+
+
+@pytest.mark.parametrize(
+    ("operator", "attributes"),
+    [
+        ("LSTM", {"clip": 0.5}),
+        ("LSTM", {"input_forget": 1}),
+        ("LSTM", {"activations": ["Sigmoid", "Softsign", "Relu"] * 2}),
+        ("GRU", {"clip": 0.4, "linear_before_reset": 1}),
+        ("RNN", {"activations": ["LeakyRelu", "Elu"], "activation_alpha": [0.1, 0.7]}),
+    ],
+)
+def test_rare_attributes_agree_with_onnx_runtime(device, operator, attributes, tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    net, width = ingot.Network(opset=21), 4 * {"LSTM": 4, "GRU": 3, "RNN": 1}[operator]
+    inputs = [floats(2, width, 3), floats(2, width, 4), floats(2, 2 * width), LENGTHS]
+    if operator == "LSTM":
+        inputs += [None, None, floats(2, 12)]
+    x = net.add_input("x", "float32", ["steps", 3, 3])
+    states, last = net.op(
+        operator, x, *inputs, outputs=2, hidden_size=4, direction="bidirectional", **attributes
+    )
+    net.mark_output("states", states)
+    net.mark_output("last", last)
+    net.save_onnx(tmp_path / "model.onnx")
+    feed = {"x": floats(STEPS, 3, 3) / 4}
+    expected = runtime.InferenceSession(tmp_path / "model.onnx").run(None, feed)
+    for actual, wanted in zip(runner(net, device)(**feed).values(), expected, strict=True):
+        close(actual, wanted)
+
+
+def test_a_gate_is_refitted_by_name(device):
+    net, rnn = recurrent_network("gru")
+    rnn.name = "encoder"
+    engine = ingot.build(net, device=device, refittable=True)
+    engine.refit({"encoder/0/forward/reset/input": floats(HIDDEN, 3)})
+    rnn.set_gate_weights(0, "reset", input=floats(HIDDEN, 3))
+    inputs = engine.example_inputs({"x": (2, STEPS, 3)})
+    close(engine.run(inputs)["y"], runner(net, device)(**inputs)["y"])
