@@ -40,16 +40,18 @@ def microseconds(run: Run, feed: Feed) -> float:
 
 
 def heavy_branch(open_network: Open, rows: int, width: int) -> tuple[float, float]:
-    """Taken, and not."""
+    """Taken, and not. The input and output are one row, so that copying them costs little."""
     net = ingot.Network()
     branch = net.add_if_conditional()
     branch.set_condition(net.add_input("flag", "bool", []))
-    y = shared = branch.add_input(net.add_input("x", "float32", [rows, width])).output
+    shared = branch.add_input(net.add_input("x", "float32", [1, width])).output
+    y = net.op("Add", shared, floats(rows, width))
     weight = floats(width, width)
     for layer in range(16):
         y = net.op("Tanh", net.op("MatMul", y, weight + layer / 1e4))
-    net.mark_output("y", branch.add_output(y, net.op("Neg", shared)).output)
-    run, x = open_network(net), floats(rows, width)
+    mean = net.op("ReduceMean", y, [0])
+    net.mark_output("y", branch.add_output(mean, net.op("Neg", shared)).output)
+    run, x = open_network(net), floats(1, width)
     taken, untaken = (microseconds(run, {"x": x, "flag": np.array(f)}) for f in (True, False))
     return taken, untaken
 
@@ -137,7 +139,7 @@ def main() -> int:
     peers = [with_ingot, with_onnx_runtime] if on_cpu else [with_ingot]
     print("| µs | Ingot |" + " ONNX Runtime |" * on_cpu + "\n|---|---|" + "---|" * on_cpu)
     branches = [
-        heavy_branch(peer, 32 if on_cpu else 256, 1024 if on_cpu else 2048) for peer in peers
+        heavy_branch(peer, 32 if on_cpu else 512, 1024 if on_cpu else 2048) for peer in peers
     ]
     show("heavy branch, taken", *(taken for taken, _ in branches))
     show("heavy branch, not taken", *(untaken for _, untaken in branches))
