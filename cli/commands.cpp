@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "command_line.h"
 #include "exports.h"
+#include "images.h"
 #include "ingot/arrays.h"
 #include "ingot/samples.h"
 #include "progress_line.h"
@@ -20,8 +21,13 @@ bool names_engine(const std::string& path) {
 
 Report run_command(const Arguments& arguments) {
   check_keeps_model(arguments, arguments.output_path);
-  const NamedTensors inputs = read_inputs(arguments);
+  Arguments arrays = arguments;
+  const NamedTensors images = take_images(arrays);
+  NamedTensors inputs = read_inputs(arrays);
   Report report = open(arguments);
+  for (const NamedTensor& image : images) {
+    inputs.push_back(prepare_image(image, report.engine, arguments));
+  }
   report.outputs = report.engine.context().run(inputs).named();
   if (!arguments.output_path.empty()) {
     write_npz(arguments.output_path, *report.outputs);
@@ -106,6 +112,7 @@ Report inspect_command(const Arguments& arguments) {
 
 constexpr const char* kRunExamples =
     R"(  ingot run model.onnx --input images=cat.npy
+  ingot run model.onnx --input images=cat.jpg --scale 1/255 --mean 0 --channel-order rgb
   ingot run bert.ingot --inputs tokens.npz -o outputs.npz --device cuda)";
 constexpr const char* kBuildExamples =
     R"(  ingot build model.onnx -o model.ingot --precision fp16
@@ -136,6 +143,7 @@ Subcommand on_model(Subcommand subcommand, Report (*command)(const Arguments&),
 
 void add_run_options(std::vector<Option>& options, Arguments& arguments) {
   add_input_options(options, arguments);
+  add_image_options(options, arguments);
   options.push_back(text_option("-o,--output", "FILE.npz", "Save the outputs instead of printing",
                                 arguments.output_path));
 }

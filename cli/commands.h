@@ -9,6 +9,10 @@
 #include "ingot/benchmark.h"
 #include "ingot/engine.h"
 
+namespace ingot {
+struct ImagePreparation;
+}
+
 namespace ingot::cli {
 
 struct Arguments {
@@ -23,6 +27,8 @@ struct Arguments {
   /// Input names with their npy files.
   std::vector<std::pair<std::string, std::string>> input_files;
   std::string input_archive;
+  /// Null unless an option says how to prepare images.
+  std::shared_ptr<ImagePreparation> image;
   std::string output_path;
   SaveOptions save;
   BenchmarkOptions benchmark;

@@ -1,6 +1,6 @@
 """Compiles ONNX models into engines, and runs them on an NVIDIA GPU or a CPU."""
 
-from ingot import _pickle, gates  # noqa: F401 (_pickle registers Engine with pickle)
+from ingot import _pickle, gates, vision  # noqa: F401 (_pickle registers Engine with pickle)
 from ingot._cancel import cancel_on
 from ingot._compare import Comparison, Difference, compare
 from ingot._native import (
@@ -91,4 +91,5 @@ __all__ = [
     "register_plugin",
     "supported_operators",
     "unregister_plugin",
+    "vision",
 ]

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ingot._cancel import Event
 from ingot._compare import Comparison
-from ingot._network import Network
+from ingot._network import Network, NetworkTensor
 from ingot._open import ModelProto
 from ingot._outputs import LogicalOutputDesc, PackedOutputs
 from ingot._quantize import QuantizeReport, Samples
@@ -128,6 +128,28 @@ class Pipeline:
     def close(self, drain: bool, /) -> None: ...
     def counts(self) -> tuple[int, int, int, int, int]: ...
 
+@final
+class PreparedImage:
+    @property
+    def tensor(self) -> NetworkTensor: ...
+
+def read_image(path: _Path, /) -> NDArray[Any]: ...
+def add_image_input(
+    network: Network, name: str, replaces: str, keywords: dict[str, Any], /
+) -> PreparedImage: ...
+def add_dequantize(
+    network: Network, stored: NetworkTensor, desc: LogicalOutputDesc, /
+) -> NetworkTensor: ...
+def add_top_k(
+    network: Network, scores: NetworkTensor, k: int, softmax: bool, /
+) -> tuple[NetworkTensor, NetworkTensor]: ...
+def add_box_decoder(
+    network: Network,
+    boxes: NetworkTensor,
+    scores: NetworkTensor,
+    image: PreparedImage | None,
+    keywords: dict[str, Any],
+) -> tuple[NetworkTensor, ...]: ...
 def desc_to_json(desc: LogicalOutputDesc, /) -> str: ...
 def desc_from_json(text: str, /) -> LogicalOutputDesc: ...
 def checked_view_type(desc: LogicalOutputDesc, buffer_bytes: int, /) -> DTypeLike: ...

@@ -1,6 +1,7 @@
 ingot_require(FILE xxhash.h libxxhash-dev)
 ingot_require(FILE protozero/pbf_reader.hpp libprotozero-dev)
 ingot_require(FILE nlohmann/json.hpp nlohmann-json3-dev)
+ingot_require(FILE stb/stb_image.h libstb-dev)
 # Static, so that a build runs on a machine without them.
 ingot_require(LIBRARY libminizip.a libminizip-dev minizip)
 ingot_require(LIBRARY libz.a zlib1g-dev zlib)

@@ -3,6 +3,11 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/checked.h"
+#include "base/elements.h"
+#include "base/file.h"
+#include "onnx/writer.h"
+
 namespace ingot::onnx {
 namespace {
 
@@ -72,6 +77,31 @@ void remove_unused(Graph& graph, std::vector<std::string> values) {
   for (std::vector<ValueInfo>* infos : {&graph.inputs, &graph.value_infos}) {
     std::erase_if(*infos, [&](const ValueInfo& info) { return removed.contains(info.name); });
   }
+}
+
+void save_model(const Model& model, const std::string& path) {
+  // Protobuf's readers refuse a message of 2 GiB.
+  constexpr std::int64_t kMostEmbeddedBytes = std::int64_t{1} << 30;
+  constexpr std::int64_t kLeastExternalBytes = 1024;
+  std::int64_t embedded = 0;
+  std::optional<OutputFile> data;
+  const auto store = [&](const TensorPtr& weight) -> std::optional<ExternalData> {
+    const std::int64_t bytes = checked_count(weight->shape) * size_of(weight->dtype);
+    if (bytes < kLeastExternalBytes || bit_width(weight->dtype) < 8 ||
+        (embedded += bytes) <= kMostEmbeddedBytes) {
+      return std::nullopt;
+    }
+    if (!data) data.emplace(path + ".data");
+    const std::uint64_t offset = data->size();
+    const Tensor tensor = weight->load();
+    data->write({bytes_of(tensor), tensor.byte_size()});
+    return ExternalData{path.substr(path.rfind('/') + 1) + ".data", offset, bytes};
+  };
+  OutputFile file(path);
+  const std::string bytes = write_model(model, store);
+  file.write(std::as_bytes(std::span(bytes)));
+  if (data) data->commit();
+  file.commit();
 }
 
 }  // namespace ingot::onnx

@@ -25,6 +25,9 @@ class Names {
 /// Removes those of the values that nothing reads, and then whatever only they needed.
 void remove_unused(Graph& graph, std::vector<std::string> values);
 
+/// Replaces the file in one step. Past 1 GiB, weights go to `path` + ".data".
+void save_model(const Model& model, const std::string& path);
+
 /// The same model in opset 13, if it is older. Refuses the few operators that it cannot carry over.
 Model with_opset_13(Model model);
 

@@ -32,7 +32,17 @@ def run_python(page, with_torch):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/python.md", "docs/refit.md", "docs/gates.md", "docs/from-tensorrt.md"],
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/refit.md",
+        "docs/gates.md",
+        "docs/from-tensorrt.md",
+        "docs/outputs.md",
+        "docs/pipelines.md",
+        "docs/quantization.md",
+        "docs/images.md",
+    ],
 )
 def test_python_examples(page):
     run_python(page, with_torch=False)

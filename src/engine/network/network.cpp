@@ -2,16 +2,14 @@
 
 #include <algorithm>
 
-#include "base/checked.h"
 #include "base/elements.h"
-#include "base/file.h"
 #include "engine/core.h"
 #include "engine/guarded.h"
 #include "engine/network/access.h"
 #include "engine/network/export.h"
 #include "engine/network/expression.h"
+#include "onnx/editing.h"
 #include "onnx/reader.h"
-#include "onnx/writer.h"
 
 namespace ingot {
 
@@ -54,31 +52,6 @@ int with_size(Definition& network, int value, std::int64_t axis, const Dimension
 
 [[noreturn]] void fail_absent(const char* role, const std::string& name) {
   fail(ErrorCode::kInvalidValue, "the network has no {} '{}'", role, name);
-}
-
-/// Protobuf's readers refuse a message of 2 GiB.
-void write_onnx(const onnx::Model& model, const std::string& path) {
-  constexpr std::int64_t kMostEmbeddedBytes = std::int64_t{1} << 30;
-  constexpr std::int64_t kLeastExternalBytes = 1024;
-  std::int64_t embedded = 0;
-  std::optional<OutputFile> data;
-  const auto store = [&](const onnx::TensorPtr& weight) -> std::optional<onnx::ExternalData> {
-    const std::int64_t bytes = checked_count(weight->shape) * size_of(weight->dtype);
-    if (bytes < kLeastExternalBytes || bit_width(weight->dtype) < 8 ||
-        (embedded += bytes) <= kMostEmbeddedBytes) {
-      return std::nullopt;
-    }
-    if (!data) data.emplace(path + ".data");
-    const std::uint64_t offset = data->size();
-    const Tensor tensor = weight->load();
-    data->write({bytes_of(tensor), tensor.byte_size()});
-    return onnx::ExternalData{path.substr(path.rfind('/') + 1) + ".data", offset, bytes};
-  };
-  OutputFile file(path);
-  const std::string bytes = onnx::write_model(model, store);
-  file.write(std::as_bytes(std::span(bytes)));
-  if (data) data->commit();
-  file.commit();
 }
 
 }  // namespace
@@ -216,7 +189,8 @@ void Network::set_metadata(const std::string& key, const std::string& value) con
 }
 
 void Network::save_onnx(const std::string& path) const {
-  read(*this, [&](Definition& network, int) { write_onnx(to_model(network, network.line), path); });
+  read(*this,
+       [&](Definition& network, int) { onnx::save_model(to_model(network, network.line), path); });
 }
 
 Engine build(const Network& network, const BuildOptions& options, const RuntimeOptions& runtime) {

@@ -14,7 +14,6 @@
 #include "engine/samples.h"
 #include "onnx/editing.h"
 #include "onnx/reader.h"
-#include "onnx/writer.h"
 
 namespace ingot {
 namespace {
@@ -239,13 +238,11 @@ QuantizeReport quantize(const std::string& model_path, const Samples& samples,
                         const std::string& output_path, const QuantizeOptions& options) {
   return engine::guarded([&] {
     check_arguments(model_path, output_path, options);
-    // Opened first, so that a bad path is refused before the long work.
-    OutputFile file(output_path);
+    // Never committed: it refuses a bad path before the long work.
+    const OutputFile trial(output_path);
     QuantizeReport report;
-    const std::string bytes =
-        onnx::write_model(Quantizer(onnx::read_model(model_path), samples, options).run(report));
-    file.write(std::as_bytes(std::span(bytes)));
-    file.commit();
+    onnx::save_model(Quantizer(onnx::read_model(model_path), samples, options).run(report),
+                     output_path);
     return report;
   });
 }

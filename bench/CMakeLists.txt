@@ -1,0 +1,3 @@
+add_executable(float16_reference EXCLUDE_FROM_ALL float16_reference.cpp)
+target_link_libraries(float16_reference PRIVATE ingot_engine)
+set_target_properties(float16_reference PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
