@@ -16,16 +16,19 @@
 namespace ingot {
 namespace {
 
-double relative_error(const Tensor& expected, const Tensor& actual) {
+std::string error_text(const Tensor& expected, const Tensor& actual) {
   const std::vector<double> a = to_vector<double>(expected);
   const std::vector<double> b = to_vector<double>(actual);
   double difference = 0;
   double size = 0;
+  double largest = 0;
   for (std::size_t i = 0; i < a.size(); ++i) {
     difference += (a[i] - b[i]) * (a[i] - b[i]);
     size += a[i] * a[i];
+    largest = std::max(largest, std::abs(a[i] - b[i]));
   }
-  return std::sqrt(difference / size);
+  return fmt::format("relative error {:.1e}, largest difference {:.2g}",
+                     std::sqrt(difference / size), largest);
 }
 
 std::string outcome(const onnx::Model& model, const BuildOptions& options,
@@ -38,8 +41,7 @@ std::string outcome(const onnx::Model& model, const BuildOptions& options,
     inputs.push_back(
         to_host(std::ranges::find(sample, input.name, &NamedTensor::name)->tensor, input.dtype));
   }
-  return fmt::format("relative error {:.1e}",
-                     relative_error(expected, eval::run_graph(*imported.graph, inputs).at(0)));
+  return error_text(expected, eval::run_graph(*imported.graph, inputs).at(0));
 } catch (const Error& error) {
   return error.what();
 }

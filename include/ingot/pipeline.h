@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -34,13 +33,12 @@ struct PipelineOptions {
   /// How many items may have been pushed and not yet pulled.
   int capacity = 8;
   QueuePolicy policy = QueuePolicy::kBlock;
-  /// How many items are worked on at once. Zero means 3 on a GPU and 1 on the CPU.
+  /// How many items are worked on at once. Zero means 3 on a GPU, and 1 on the CPU or where a stage
+  /// keeps state.
   int lanes = 0;
   /// If false, pushed host memory must not change until its item is pulled, as GPU memory never
   /// may.
   bool copy_inputs = true;
-  /// Called every 50 ms by a `push`, `pull` or `close` that waits, which it may end by throwing.
-  std::function<void()> while_waiting;
 };
 
 struct PipelineResult {
@@ -61,6 +59,7 @@ struct PipelineCounts {
 };
 
 /// A shared owning handle, safe from any thread. The last one to go cancels what is left.
+/// `watch_progress` can end a call that waits.
 class Pipeline {
  public:
   /// Refuses, all at once, the inputs that nothing feeds and those fed the wrong type or shape.
@@ -78,7 +77,7 @@ class Pipeline {
   /// is closed and empty.
   std::optional<PipelineResult> pull(std::optional<double> timeout = {}) const;
   /// Refuses further pushes, and waits for the work. With `drain`, every item is finished and can
-  /// still be pulled. Without, all are discarded, and those under way stop after their stage.
+  /// still be pulled. Without, all are discarded, and those under way are cancelled.
   void close(bool drain = true) const;
   PipelineCounts counts() const;
 

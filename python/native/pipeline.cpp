@@ -14,19 +14,14 @@ namespace {
 
 using namespace nb::literals;
 
-void check_signals() {
-  const nb::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
 class PyPipeline {
  public:
   PyPipeline(const std::vector<PyEngine>& stages, std::vector<Routes> routes, int capacity,
              const std::string& policy, int lanes, bool copy_inputs) {
     std::vector<Engine> engines;
     for (const PyEngine& stage : stages) engines.push_back(stage.handle);
-    const PipelineOptions options{
-        std::move(routes), capacity, parse_queue_policy(policy), lanes, copy_inputs, check_signals};
+    const PipelineOptions options{std::move(routes), capacity, parse_queue_policy(policy), lanes,
+                                  copy_inputs};
     handle_ = without_gil([&] { return std::make_unique<Pipeline>(engines, options); });
   }
   PyPipeline(const PyPipeline&) = delete;
@@ -34,7 +29,8 @@ class PyPipeline {
 
   /// A lane needs the GIL to let go of an array, or to run a plugin.
   ~PyPipeline() {
-    without_gil([&] { handle_.reset(); });
+    const nb::gil_scoped_release unlocked;
+    handle_.reset();
   }
 
   nb::tuple output_descs(int stage, nb::handle shapes) const {

@@ -30,6 +30,8 @@ struct Scores {
   const Node* product = nullptr;
   /// From the product on.
   std::vector<ScoreStep> steps;
+  /// A factor for each head, straight after the product. It moves to the queries.
+  Value* head_gain = nullptr;
 };
 
 Shape batch_of(const Shape& shape) { return {shape.begin(), shape.end() - 2}; }
@@ -67,6 +69,14 @@ std::optional<Scores> match_scores(Value* value, int depth) {
   };
   if (const auto scaled = match_scale(value)) {
     return scaled->literal > 0 ? after(scaled->operand, {.scale = scaled->literal}) : std::nullopt;
+  }
+  const std::vector<Value*> factors = operands_of(value, Op::kMul);
+  for (int side = 0; side < factors.size(); ++side) {
+    Value* gain = factors[1 - side];
+    if (!made_by<ir::MatMul>(factors[side]) || with_batch({}, gain->shape) != Shape{1, 1}) continue;
+    auto scores = after(factors[side], {});
+    if (scores) scores->head_gain = gain;
+    return scores;
   }
   const std::vector<Value*> terms = operands_of(value, Op::kAdd);
   for (int side = 0; side < terms.size(); ++side) {
@@ -206,7 +216,9 @@ Value* find_attention(Rewriter& rewriter, Node& node) {
     return repeated(rewriter, x, with_batch(heads, x->shape));
   };
   double scale = 1;
-  Value* q = whole(without_scale(rewriter, product.inputs[0], scale), score_batch);
+  Value* q = without_scale(rewriter, product.inputs[0], scale);
+  if (scores->head_gain) q = rewriter.build().apply(Op::kMul, {q, scores->head_gain});
+  q = whole(q, score_batch);
   Value* k = whole(without_scale(rewriter, product.inputs[1], scale), score_batch);
   Value* v = whole(node.inputs[1], batch);
   std::vector inputs{q, rewriter.build().transpose(k, {0, 1, 3, 2}), v};

@@ -48,6 +48,14 @@ TEST_F(Causal, AStoredMaskMayBeSliced) {
   EXPECT_EQ(outcome(slice_axis(slice_axis(triangle, 0, 0, n), 1, 0, n), -3e38), "0, 3");
 }
 
+TEST_F(Causal, AGainForEachHeadMovesToTheQueries) {
+  Value* scores = times(matmul(floats({2, 3, 5, 4}), floats({2, 3, 4, 5})), weights({3, 1, 1}));
+  Value* mask = apply(Op::kSelect, {compare(Op::kLessEqual, 5, 5, 0), number(0), number(-3e38)});
+  EXPECT_EQ(optimized({matmul(softmax(plus(scores, mask)), floats({2, 3, 5, 4}))}),
+            "Map Attention");
+  EXPECT_TRUE(running<ir::Attention>().at(0)->as<ir::Attention>()->causal);
+}
+
 TEST_F(Causal, PaddingStaysAsABias) {
   const Dim n = input_size("n");
   Value* real = apply(Op::kLess, {floats({1, n}), number(9)});

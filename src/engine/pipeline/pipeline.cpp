@@ -12,8 +12,10 @@
 #include <thread>
 
 #include "base/elements.h"
+#include "base/phase.h"
 #include "engine/guarded.h"
 #include "engine/pipeline/chain.h"
+#include "ingot/progress.h"
 
 namespace ingot {
 namespace {
@@ -160,9 +162,8 @@ class engine::PipelineState {
       const double left =
           timeout ? *timeout - Seconds(std::chrono::steady_clock::now() - began).count() : kSlice;
       if (left <= 0 || changed_.wait_for(lock, Seconds(std::min(left, kSlice)), done)) return;
-      if (!options_.while_waiting) continue;
       lock.unlock();
-      options_.while_waiting();
+      check_cancelled();
       lock.lock();
     }
   }
@@ -201,7 +202,11 @@ class engine::PipelineState {
   void compute(const std::vector<Context>& contexts, Item& item) const {
     const NamedTensors inputs = std::move(item.inputs);
     try {
-      item.outputs = guarded([&] { return chain_.run(contexts, inputs, cancelled_); });
+      watch_progress([this](const Progress&) { return !cancelled_; },
+                     [&] {
+                       item.outputs =
+                           guarded([&] { return chain_.run(contexts, inputs, cancelled_); });
+                     });
     } catch (const Error&) {
       item.error = std::current_exception();
     }
