@@ -1,5 +1,6 @@
 // Quantised operators: real = (stored - zero point) * scale.
 
+#include "base/elements.h"
 #include "base/narrow_float.h"
 #include "onnx/operators.h"
 #include "onnx/ops/windows.h"
@@ -279,9 +280,30 @@ Outputs qlinear_where(Call& call) {
 /// Each byte of the last axis becomes its fields of `bits`, the lowest first.
 Expr unpack_bytes(const Call& call, Expr bytes, std::int64_t bits) {
   if (bits == 8) return bytes;
-  const Expr shifts = cast(call.iota(8 / bits) * Dim(bits), DType::kUint8);
-  const Expr fields = apply(Op::kShiftRight, unsqueeze(bytes, bytes.rank()), shifts);
-  return flatten(apply(Op::kAnd, fields, (1 << bits) - 1), bytes.rank() - 1, bytes.rank() + 1);
+  if (bytes.dtype() != DType::kUint8) {
+    fail(ErrorCode::kUnsupportedNodeDatatype, "its packed values are {}; expected uint8",
+         name_of(bytes.dtype()));
+  }
+  // A Map over a language model's weights would take seconds to evaluate.
+  const auto unpack = [bits](std::span<const Tensor> inputs, const SymbolValues&) {
+    std::vector<std::int64_t> shape = inputs[0].shape();
+    shape.back() *= 8 / bits;
+    const Tensor fields = uninitialized(DType::kUint4, shape);
+    std::uint8_t* field = elements<std::uint8_t>(fields).data();
+    for (const std::uint8_t byte : elements<std::uint8_t>(inputs[0])) {
+      if (bits == 4) {
+        *field++ = byte & 15;
+        *field++ = byte >> 4;
+      } else {
+        for (int shift = 0; shift < 8; shift += 2) *field++ = byte >> shift & 3;
+      }
+    }
+    return std::vector{fields};
+  };
+  Shape shape = bytes.shape();
+  shape.back() = shape.back() * (8 / bits);
+  return call.on_host({fmt::format("Unpack{}", bits), unpack}, {bytes},
+                      {{DType::kUint4, shape}})[0];
 }
 
 Outputs matmul_nbits(Call& call) {
