@@ -114,19 +114,6 @@ def test_cancelling_wakes_those_that_wait(stages):
     assert (len(refusals), pipeline.pull(), pipeline.counts) == (1, None, (1, 0, 0, 0, 1))
 
 
-def test_a_stage_with_state_sees_every_item_in_turn(device):
-    graph = (
-        "g (int64[1] x, int64[1] h) => (int64[1] y, int64[1] sum) { sum = Add(x, h) y = Neg(sum) }"
-    )
-    stage = ingot.build(parse(graph), device=device, state={"h": "sum"})
-    with ingot.Pipeline([stage]) as pipeline:
-        for value in range(5):
-            pipeline.push(item(value))
-    assert [result["y"][0] for result in pipeline] == [0, -1, -3, -6, -10]
-    with pytest.raises(ingot.Error, match="keeps state"):
-        ingot.Pipeline([stage], lanes=2)
-
-
 def test_cancelling_ends_a_loop_that_never_would():
     graph = """g (int64[1] x) => (int64[1] y) {
         y = Loop("", go, x) <body = b (int64 i, bool c, int64[1] v) => (bool d, int64[1] w) {

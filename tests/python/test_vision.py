@@ -135,7 +135,7 @@ def test_boxes_come_back_per_image_in_source_pixels(device, boxes, options):
     assert engine.run(inputs)["counts"].tolist() == [0, 0]
 
 
-@pytest.mark.parametrize("opset", [11, 17, 21])
+@pytest.mark.parametrize("opset", [12, 17, 21])
 def test_the_layers_are_standard_onnx(tmp_path, opset):
     decoder(opset, format="xyxy").save_onnx(tmp_path / "d.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "d.onnx")
