@@ -47,6 +47,16 @@ std::vector<Axis> order_axes(const StridedTensor& source, const StridedTensor& d
   return axes;
 }
 
+/// A caller's numbers need not be aligned.
+template <class T>
+void copy_run(const void* from, int64_t count, void* to) {
+  if constexpr (std::is_trivially_copyable_v<T>) {
+    std::memcpy(to, from, count * sizeof(T));
+  } else {
+    std::copy_n(static_cast<const T*>(from), count, static_cast<T*>(to));
+  }
+}
+
 template <class T>
 constexpr int64_t kLanes = 16 / sizeof(T);
 
@@ -105,7 +115,8 @@ void copy_block(const T* from, T* to, Axis rows, Axis columns) {
   }
   for (; row < rows.size; ++row) {
     for (int64_t column = 0; column < columns.size; ++column) {
-      to[row * rows.to + column * columns.to] = from[row * rows.from + column * columns.from];
+      copy_run<T>(from + row * rows.from + column * columns.from, 1,
+                  to + row * rows.to + column * columns.to);
     }
   }
 }
@@ -115,9 +126,13 @@ void copy_plane(const T* from, T* to, Axis rows, Axis columns) {
   if (columns.to == 1 && (columns.from == 1 || columns.from == 0)) {
     for (int64_t row = 0; row < rows.size; ++row) {
       if (columns.from == 1) {
-        std::copy_n(from + row * rows.from, columns.size, to + row * rows.to);
+        copy_run<T>(from + row * rows.from, columns.size, to + row * rows.to);
       } else {
-        std::fill_n(to + row * rows.to, columns.size, from[row * rows.from]);
+        T value;
+        copy_run<T>(from + row * rows.from, 1, &value);
+        for (int64_t column = 0; column < columns.size; ++column) {
+          copy_run<T>(&value, 1, to + row * rows.to + column);
+        }
       }
     }
     return;

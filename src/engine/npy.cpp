@@ -114,7 +114,9 @@ class NpyDecoder {
     const bool swapped = type.starts_with('>');
     if (code == "O") refuse("holds pickled Python objects; expected an array of numbers or text");
     if (code.starts_with('U')) {
-      if (const auto width = parse_size(code.substr(1))) return read_text(shape, *width, swapped);
+      // With no width, a few bytes could ask for any number of strings. NumPy writes at least 1.
+      const auto width = parse_size(code.substr(1));
+      if (width > 0) return read_text(shape, *width, swapped);
     }
     const auto* known = std::ranges::find(kTypeCodes, code, &TypeCode::code);
     if (known == kTypeCodes.end()) {

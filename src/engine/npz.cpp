@@ -47,8 +47,9 @@ std::vector<std::byte> entry_bytes(unzFile archive, const std::string& path) {
   std::vector<std::byte> bytes;
   for (int count = 1; count > 0;) {
     const std::size_t size = bytes.size();
-    bytes.resize(size + kChunkSize);
-    count = unzReadCurrentFile(archive, bytes.data() + size, kChunkSize);
+    const std::size_t wanted = std::clamp<std::size_t>(size, 4096, kChunkSize);
+    bytes.resize(size + wanted);
+    count = unzReadCurrentFile(archive, bytes.data() + size, wanted);
     if (count < 0) refuse_damaged(path);
     bytes.resize(size + count);
   }

@@ -159,6 +159,16 @@ TEST(Densify, AgreesWithIndexingForRandomViews) {
   }
 }
 
+TEST(Densify, ReadsMemoryThatIsNotAligned) {
+  const Tensor bytes(DType::kUint8, {64});
+  std::iota(elements<std::uint8_t>(bytes).begin(), elements<std::uint8_t>(bytes).end(), 0);
+  const std::shared_ptr<void> odd(bytes.memory(), bytes_of(bytes) + 1);
+  for (const std::int64_t stride : {0, 1, 2}) {
+    const Tensor dense = densify({DType::kUint32, {3}, {stride}, odd});
+    EXPECT_EQ(elements<std::uint32_t>(dense)[2], 0x04030201 + stride * 0x08080808);
+  }
+}
+
 TEST(Transposed, HandlesWholeAndPartialBlocksOfEveryWidth) {
   for (const DType type : {kInt8, kInt16, kInt32}) {
     const Tensor source = random_tensor(type, {147, 83}, 3, -100, 100);

@@ -149,3 +149,22 @@ def test_an_index_out_of_range_is_an_error(device, node, index):
         context.run({"x": x, "i": np.array([index])})
     y = context.run({"x": x, "i": np.array([-1])})["y"]
     assert y.tolist() == ([8] if "Gather" in node else [5, 6, 7, 1])
+
+
+def test_a_tiny_file_cannot_ask_for_countless_strings(tmp_path):
+    (tmp_path / "model.onnx").write_bytes(models.identity("string").SerializeToString())
+    with (tmp_path / "x.npy").open("wb") as file:
+        header = {"descr": "<U0", "fortran_order": False, "shape": (20_000, 20_000)}
+        np.lib.format.write_array_header_1_0(file, header)
+    words = [
+        "ingot",
+        "run",
+        "model.onnx",
+        "--input",
+        "x=x.npy",
+        "--device",
+        "cpu",
+        "--threads",
+        "1",
+    ]
+    assert "elements of type '<U0'" in limited(tmp_path, "as", MEMORY_CAP, *words).stderr
