@@ -3,6 +3,8 @@
 # What ccache needs in order to keep objects that were made with a precompiled header.
 export CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1 CCACHE_INODECACHE=1
 
+with_clang=(-DCMAKE_C_COMPILER=clang-14 -DCMAKE_CXX_COMPILER=clang++-14)
+
 install_debian_packages() {
   if ! command -v dpkg-query >/dev/null; then
     echo "This is not Debian, so nothing is installed. Ingot needs the equivalents of: $*" >&2
