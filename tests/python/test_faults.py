@@ -168,3 +168,29 @@ def test_a_tiny_file_cannot_ask_for_countless_strings(tmp_path):
         "1",
     ]
     assert "elements of type '<U0'" in limited(tmp_path, "as", MEMORY_CAP, *words).stderr
+
+
+def test_a_shared_damaged_or_unusable_kernel_cache_only_costs_time(gpu, tmp_path):
+    graph = "g (float[3, 16] x) => (float[3, 16] y) { y = Relu(x) }"
+    onnx.save(parse(graph), tmp_path / "model.onnx")
+    np.save(tmp_path / "x.npy", x := eighths(3, 16))
+
+    def run_together(cache, count):
+        words = ["env", f"INGOT_CACHE_DIR={cache}", "ingot", "run", "model.onnx", "--device", gpu]
+        names = [f"y{i}.npz" for i in range(count)]
+        runs = [
+            subprocess.Popen([*words, "--input", "x=x.npy", "-o", name], cwd=tmp_path)
+            for name in names
+        ]
+        assert [run.wait(120) for run in runs] == [0] * count
+        for name in names:
+            np.testing.assert_array_equal(np.load(tmp_path / name)["y"], np.maximum(x, 0))
+
+    run_together("cache", 3)
+    entries = list((tmp_path / "cache").iterdir())
+    assert entries
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:-100] + bytes(100))
+    run_together("cache", 1)
+    assert any(entry.read_bytes()[-8:] != bytes(8) for entry in entries), "none was written again"
+    run_together("model.onnx/cache", 1)
