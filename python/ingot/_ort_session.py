@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 import ingot
 from ingot import _native
+from ingot._declared import declared
 from ingot._native import Engine
 from ingot._open import build, load
 from ingot._ort_binding import (
@@ -54,7 +55,12 @@ class ModelMetadata:
 
 
 def _node_args(specs: Sequence[TensorSpec]) -> list[NodeArg]:
-    return [NodeArg(spec.name, type_name(spec.dtype), list(spec.shape)) for spec in specs]
+    return [
+        NodeArg(name, type_name(spec.dtype), list(spec.shape))
+        if name == spec.name
+        else NodeArg(name, f"seq({type_name(spec.dtype)})", [])
+        for name, spec in declared(specs).items()
+    ]
 
 
 class InferenceSession:
@@ -106,7 +112,7 @@ class InferenceSession:
             )
         self._engine, self._provider, self._contexts = engine, provider, ThreadContexts(engine)
         self._input_types = {s.name: s.dtype for s in engine.inputs + engine.optional_inputs}
-        self._output_names = dict.fromkeys(spec.name for spec in engine.outputs)
+        self._output_names = declared(engine.outputs)
 
     @property
     def engine(self) -> Engine:

@@ -11,6 +11,7 @@ import onnx
 from onnx.backend import base
 
 import ingot
+from ingot._declared import declared
 
 # ONNX's test runner passes its tolerances among the options.
 _RUNNER_OPTIONS = {"rtol", "atol"}
@@ -25,19 +26,13 @@ def _by_name(inputs: Any, names: Sequence[str]) -> Mapping[str, Any]:
     return dict(zip(names, values, strict=True))
 
 
-def _declared_names(specs: Sequence[ingot.TensorSpec]) -> list[str]:
-    """A sequence is two tensors of the engine, but one value of `run`."""
-    names = [spec.name.removesuffix(":elements") for spec in specs]
-    return [name for name in names if not name.endswith(":shapes")]
-
-
 class BackendRep(base.BackendRep):
     """A prepared model."""
 
     def __init__(self, engine: ingot.Engine) -> None:
         self.engine = engine
-        self._input_names = _declared_names(engine.inputs)
-        self._output_names = _declared_names(engine.outputs)
+        self._input_names = list(declared(engine.inputs))
+        self._output_names = list(declared(engine.outputs))
         self._outputs = base.namedtupledict("Outputs", self._output_names)
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:

@@ -78,6 +78,18 @@ def test_spells_types_as_onnx_does(ort, name):
     )
 
 
+def test_sequences_are_lists(ort):
+    graph = """g (seq(float[n]) parts, float[m] more) => (seq(float[k]) all) {
+        all = SequenceInsert(parts, more)
+    }"""
+    session = open_session(models.parse(graph), library=ort)
+    described = [(a.name, a.type) for a in session.get_inputs() + session.get_outputs()]
+    floats = "tensor(float)"
+    assert described == [("parts", f"seq({floats})"), ("more", floats), ("all", f"seq({floats})")]
+    [result] = session.run(["all"], {"parts": [X[0, :2]], "more": X[1, :3]})
+    assert [part.tolist() for part in result] == [X[0, :2].tolist(), X[1, :3].tolist()]
+
+
 def test_runs_in_the_background(ort):
     options = ort.SessionOptions()
     options.intra_op_num_threads = 2
