@@ -115,6 +115,13 @@ Shape Builder::broadcast_shapes(const Shape& a, const Shape& b) {
       size = require_equal(x, y, subject);
       continue;
     }
+    // An axis that was cut to the other's length, as a mask is, never makes that one repeat.
+    if (!x.is_constant() && !y.is_constant() && (min(x, y) == x || min(x, y) == y)) {
+      size = max(x, y);
+      require(equal(x, y) + equal(min(x, y), 1),
+              subject + " must be equal or 1 to broadcast, but are {} and {}", {x, y});
+      continue;
+    }
     require(equal(x, y) + equal(x, 1) + equal(y, 1),
             subject + " must be equal or 1 to broadcast, but are {} and {}", {x, y});
     if (equal(x, 1) == 0) size = x;
