@@ -14,19 +14,23 @@ namespace ingot::test {
 
 class RandomGraph {
  public:
-  explicit RandomGraph(std::uint64_t seed, int steps = 12) : random_(seed) {
-    sizes_ = {1, 2, 3, 4, 5, 6, 8};
+  /// A `large` graph has sizes that reach the tiles, tails and special cases of fast kernels, and
+  /// more kinds of layer.
+  explicit RandomGraph(std::uint64_t seed, int steps = 12, bool large = false)
+      : large_(large), random_(seed) {
+    sizes_ = large ? Shape{1, 2, 3, 7, 13, 16, 17, 32, 33, 48} : Shape{1, 2, 3, 4, 5, 6, 8};
     Shape shape;
     for (int axis = between(2, 4); axis > 0; --axis) {
       const bool is_symbol = one_in(4);
       if (is_symbol) sizes_.push_back(g_.input_size("n" + std::to_string(axis)));
       shape.push_back(is_symbol ? sizes_.back() : any(sizes_));
     }
+    if (large && shape.size() == 4 && shape[0].is_constant()) shape[0] = between(1, 2);
     values_.push_back(g_.input(kFloat, shape));
     for (int step = 0; step < steps; ++step) {
       Value* x = one_in(4) ? any(values_) : values_.back();
       Value* y = grow(x);
-      if (y && y->rank() >= 1 && y->rank() <= 5 && largest_count(y) <= kMostElements) {
+      if (y && y->rank() >= 1 && y->rank() <= 5 && largest_count(y) <= most_elements()) {
         values_.push_back(y);
       }
     }
@@ -40,7 +44,7 @@ class RandomGraph {
   std::vector<Tensor> inputs(std::uint64_t seed) const {
     Random random(seed);
     SymbolValues symbols(graph().symbols->symbols().size());
-    for (std::int64_t& size : symbols) size = random.integer(1, kLargestSymbol);
+    for (std::int64_t& size : symbols) size = random.integer(1, largest_symbol());
     std::vector<Tensor> tensors;
     for (const auto& input : graph().inputs) {
       const double most = input->dtype == DType::kInt64 ? 0 : 1;
@@ -54,9 +58,9 @@ class RandomGraph {
   using Op = ir::Op;
   using Value = ir::Value;
   static constexpr DType kFloat = DType::kFloat32;
-  static constexpr std::int64_t kLargestSymbol = 5;
-  static constexpr std::int64_t kMostElements = 3000;
 
+  std::int64_t largest_symbol() const { return large_ ? 21 : 5; }
+  std::int64_t most_elements() const { return large_ ? 60000 : 3000; }
   int between(int least, int most) { return static_cast<int>(random_.integer(least, most)); }
   bool one_in(int count) { return between(1, count) == 1; }
   int any_axis(const Value* x) { return between(0, x->rank() - 1); }
@@ -66,7 +70,7 @@ class RandomGraph {
   }
   std::int64_t largest_count(const Value* x) const {
     return element_count(x->shape).evaluate(
-        SymbolValues(graph().symbols->symbols().size(), kLargestSymbol));
+        SymbolValues(graph().symbols->symbols().size(), largest_symbol()));
   }
 
   Value* weights(const Shape& shape, double bound = 1) {
@@ -102,7 +106,11 @@ class RandomGraph {
         &RandomGraph::pad,       &RandomGraph::gather,    &RandomGraph::fetch,
         &RandomGraph::reduce,    &RandomGraph::rows,      &RandomGraph::linear,
         &RandomGraph::linear,    &RandomGraph::window,    &RandomGraph::attention};
-    return (this->*any(kSteps))(x);
+    static const std::vector<Step> kLargeSteps = {
+        &RandomGraph::convolutions, &RandomGraph::convolutions, &RandomGraph::enlarge,
+        &RandomGraph::recurrent,    &RandomGraph::running_mean, &RandomGraph::best,
+        &RandomGraph::scatter,      &RandomGraph::heads};
+    return (this->*any(large_ && one_in(3) ? kLargeSteps : kSteps))(x);
   }
 
   Value* unary(Value* x) {
@@ -234,7 +242,7 @@ class RandomGraph {
 
   Value* linear(Value* x) {
     if (!x->shape.back().is_constant()) return nullptr;
-    const Shape shape{x->shape.back(), between(1, 9)};
+    const Shape shape{x->shape.back(), between(1, large_ ? 70 : 9)};
     const auto layer = [&] {
       return with_channel_ops(g_.matmul(x, weights(shape, 1.5 / std::sqrt(shape[0].value()))));
     };
@@ -269,7 +277,7 @@ class RandomGraph {
   }
 
   Value* attention(Value* x) {
-    if (x->rank() < 2 || largest_count(x) > 300) return nullptr;
+    if (x->rank() < 2 || largest_count(x) > most_elements() / 10) return nullptr;
     Shape shape = x->shape;
     shape.end()[-2] = any(sizes_);
     if (x->rank() > 2 && one_in(4)) shape.end()[-3] = 1;
@@ -285,6 +293,110 @@ class RandomGraph {
     return g_.matmul(weights, value_of(shape));
   }
 
+  /// Of an image whose channels come last.
+  std::optional<std::int64_t> channels_of(const Value* x) const {
+    if (x->rank() < 3 || x->rank() > 4 || !x->shape.back().is_constant()) return std::nullopt;
+    return x->shape.back().value() <= 128 ? std::optional(x->shape.back().value()) : std::nullopt;
+  }
+
+  /// Padded so that it fits any image.
+  ir::Window any_window(const Value* x, std::int64_t size) {
+    ir::Window window;
+    for (int axis = 2; axis < x->rank(); ++axis) {
+      window.size.push_back(size);
+      window.strides.push_back(one_in(4) ? 2 : 1);
+      window.dilations.push_back(one_in(6) ? 2 : 1);
+      const std::int64_t reach = (size - 1) * window.dilations.back();
+      window.pad_before.emplace_back(one_in(6) ? reach : reach / 2);
+      window.pad_after.push_back(reach - window.pad_before.back());
+    }
+    return window;
+  }
+
+  Value* filters(std::int64_t outputs, const ir::Window& window, std::int64_t inputs) {
+    Shape shape = to_shape(window.size);
+    shape.emplace_back(inputs);
+    const double bound = 1.5 / std::sqrt(element_count(shape).value());
+    shape.insert(shape.begin(), outputs);
+    return weights(shape, bound);
+  }
+
+  /// A chain of dense, grouped, depthwise and pointwise ones, perhaps with a shortcut.
+  Value* convolutions(Value* x) {
+    Value* y = x;
+    for (int count = between(1, 3); count > 0 && channels_of(y); --count) {
+      const std::int64_t channels = *channels_of(y);
+      const std::int64_t groups = one_in(3) ? channels : std::gcd(channels, between(1, 2));
+      const std::int64_t outputs =
+          groups > 1 || one_in(2) ? channels : any<std::int64_t>({5, 16, 40, 64});
+      const ir::Window window = any_window(y, any<std::int64_t>({1, 1, 2, 3, 3, 3, 5}));
+      y = with_channel_ops(
+          g_.conv(y, filters(outputs, window, channels / groups), {window, groups}));
+      if (one_in(2)) y = unary(y);
+    }
+    return y->shape == x->shape ? g_.apply(Op::kAdd, {x, y}) : y;
+  }
+
+  Value* enlarge(Value* x) {
+    if (!channels_of(x)) return nullptr;
+    const std::int64_t channels = *channels_of(x);
+    const std::int64_t groups = one_in(3) ? channels : 1;
+    const ir::Window window = any_window(x, between(1, 4));
+    Shape spatial;
+    for (int axis = 1; axis + 1 < x->rank(); ++axis) {
+      spatial.push_back(x->shape[axis] * window.strides[axis - 1]);
+    }
+    Value* w = filters(groups > 1 ? groups : between(1, 20), window, channels / groups);
+    return with_channel_ops(g_.conv_transpose(x, w, {window, groups}, spatial));
+  }
+
+  Value* recurrent(Value* x) {
+    using Cell = ir::Recurrent::Cell;
+    if (x->rank() != 3 || !channels_of(x)) return nullptr;
+    const Cell cell = any<Cell>({Cell::kLstm, Cell::kGru, Cell::kTanh});
+    const Dim directions = between(1, 2);
+    const Dim hidden = between(1, 34);
+    const Dim width = hidden * (cell == Cell::kLstm ? 4 : cell == Cell::kGru ? 3 : 1);
+    const Shape state{directions, x->shape[1], hidden};
+    Value* gates = g_.matmul(x, weights({x->shape[2], directions * width}, 0.3));
+    std::vector<Value*> inputs{g_.reshape(gates, {x->shape[0], x->shape[1], directions, width}),
+                               weights({directions, width, hidden}, 0.2), value_of(state)};
+    if (cell == Cell::kLstm) inputs.push_back(value_of(state));
+    if (cell == Cell::kGru) inputs.push_back(weights({directions, hidden}));
+    const ir::Recurrent settings{cell, directions == 1 && one_in(2), one_in(2)};
+    return g_.recurrent(inputs, settings).output(one_in(4) ? 1 : 0);
+  }
+
+  Value* running_mean(Value* x) {
+    return g_.apply(Op::kDiv, {g_.cumsum(x), g_.cast(g_.size_scalar(x->shape.back()), kFloat)});
+  }
+
+  Value* best(Value* x) { return g_.top_k(x, ceil_div(x->shape.back(), 3), one_in(2)).output(); }
+
+  /// Each pair of neighbours along an axis lands on one place.
+  Value* scatter(Value* x) {
+    std::vector<Value*> position;
+    for (int axis = 0; axis < x->rank(); ++axis) {
+      position.push_back(g_.iota(x->shape[axis], axis, x->rank()));
+    }
+    Value*& halved = position[any_axis(x)];
+    halved = g_.apply(Op::kDiv, {halved, g_.size_scalar(2)});
+    return g_.scatter(value_of(x->shape), x, position,
+                      any<ir::Combine>({ir::Combine::kSum, ir::Combine::kMax}));
+  }
+
+  /// Attention that is causal, or whose heads share their keys.
+  Value* heads(Value* x) {
+    if (x->rank() != 4 || largest_count(x) > most_elements() / 4) return nullptr;
+    Shape shape = x->shape;
+    if (one_in(2)) shape[1] = 1;
+    shape[2] = shape[2] + between(0, 40);
+    Value* keys = value_of(shape);
+    return g_.attention(x, keys, value_of(shape), nullptr,
+                        {0.25F, false, one_in(2), shape[2] - x->shape[2]});
+  }
+
+  bool large_;
   Random random_;
   Sketch g_;
   std::vector<Dim> sizes_;
