@@ -10,14 +10,15 @@ namespace ingot::onnx {
 namespace {
 
 std::vector<Family> families() {
-  return {elementwise_operators(),   activation_operators(),   creation_operators(),
-          shape_operators(),         indexing_operators(),     reduction_operators(),
-          normalization_operators(), product_operators(),      convolution_operators(),
-          resampling_operators(),    recurrent_operators(),    control_flow_operators(),
-          sequence_operators(),      quantization_operators(), packing_operators(),
-          attention_operators(),     mixer_operators(),        vision_operators(),
-          signal_operators(),        random_operators(),       irregular_operators(),
-          text_operators(),          fused_operators(),        fused_attention_operators()};
+  return {elementwise_operators(),    activation_operators(),   creation_operators(),
+          shape_operators(),          indexing_operators(),     reduction_operators(),
+          normalization_operators(),  product_operators(),      convolution_operators(),
+          resampling_operators(),     recurrent_operators(),    control_flow_operators(),
+          sequence_operators(),       quantization_operators(), packing_operators(),
+          attention_operators(),      mixer_operators(),        vision_operators(),
+          signal_operators(),         random_operators(),       irregular_operators(),
+          text_operators(),           regex_operators(),        fused_operators(),
+          fused_attention_operators()};
 }
 
 struct Plugins {

@@ -47,6 +47,7 @@ Family quantization_operators();
 Family random_operators();
 Family recurrent_operators();
 Family reduction_operators();
+Family regex_operators();
 Family resampling_operators();
 Family sequence_operators();
 Family shape_operators();

@@ -1,13 +1,14 @@
 """Finding the layer at which results depart."""
 
 import json
+import re
 
 import numpy as np
 import onnx
 import pytest
 
 import ingot
-from models import DIGITS, eighths, parse
+from models import DIGITS, ROOT, eighths, parse
 
 X = eighths(3, 8)
 CHAIN = """chain (float[batch, 8] x) => (float[batch, 8] y, float[batch, 8] aside) {
@@ -61,3 +62,11 @@ def test_a_nan_or_another_shape_departs_and_a_missing_output_is_refused():
         assert found.first_departure.error == np.inf
     with pytest.raises(ingot.Error, match="lack the output 'aside'"):
         ingot.compare(engine, {"x": X}, expected={"y": outputs["y"]})
+
+
+def test_the_examples_of_the_manual_run(command, tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / "compare.md").read_text()
+    command(*re.search("(?m)^ingot (.*)$", page)[1].split())
+    exec(re.search("(?s)```python\n(.*?)```", page)[1], {})

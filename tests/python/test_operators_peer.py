@@ -63,6 +63,7 @@ PROJECTED = [f(2, 3, 8), f(8, 24), f(24)]
 PADDING = i32([[1, 1, 0], [1, 1, 1]])
 TABLES = [f(12, 8), f(12, 8)]
 BYTES = RANDOM.integers(0, 256, (6, 32)).astype(np.uint8)
+WORDS = np.array(["", "aab", "abac", "néé", "a b", "a-.x1", "a" * 50, "a\né", "7é\t"], object)
 REGIONS = np.array([[1, 0.5, 7, 6], [-2, 3, 4.2, 12], [3, 3, 3.1, 3.2]], np.float32)
 
 CASES = [
@@ -157,6 +158,16 @@ CASES = [
     case("Resize", [f(1, 2, 20, 9), None, None, i64([1, 2, 3, 14])], mode="cubic", antialias=1),
     case("NonMaxSuppression", [f(2, 50, 4), f(2, 3, 50), i64([9]), np.array([0.2], np.float32)]),
     case("Cast", [np.array(["1.5", "-2e3", "+INF", "nan"], object)], to=onnx.TensorProto.FLOAT),
+    *[
+        case("RegexFullMatch", [WORDS], pattern=pattern)
+        for pattern in [
+            r"(a|ab)*c?",
+            r"a\b.*",
+            r"^[^\d\s]{2,3}$",
+            r"(?:a*)*b|.é.|",
+            r"[a-cé-]+\.?\w{2}",
+        ]
+    ],
     case("Cast", [i64([-7, 2**62 + 1])], to=onnx.TensorProto.STRING),
 ]
 
