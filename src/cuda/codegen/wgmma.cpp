@@ -30,7 +30,7 @@ std::string wgmma_code(const std::string& name, DType dtype, int columns, bool f
   }
   const std::string& type = type_names().at(dtype);
   const char* signs = is_whole ? "" : ", 1, 1";
-  const char* transposes = from_registers ? ", 1" : size_of(dtype) == 2 ? ", 0, 0" : "";
+  const char* transposes = size_of(dtype) != 2 ? "" : from_registers ? ", 1" : ", 0, 0";
   const std::string left = from_registers ? fmt::format("{{%{}, %{}, %{}, %{}}}", count + 2,
                                                         count + 3, count + 4, count + 5)
                                           : fmt::format("%{}", count + 2);

@@ -111,9 +111,9 @@ INLINE void copy_pixels(u32 target, const TensorMap& map, int channel, int x, in
       : "memory");
 }
 
-/// Describes rows of 128 swizzled bytes, in groups of 8 that are 1024 bytes apart.
-INLINE u64 matrix_descriptor(u32 address) {
-  return (address & 0x3ffff) >> 4 | 64ULL << 16 | 64ULL << 32 | 1ULL << 62;
+/// Describes rows of 128 swizzled bytes, in groups of 8 that are `stride` bytes apart.
+INLINE u64 matrix_descriptor(u32 address, u64 stride = 1024) {
+  return (address & 0x3ffff) >> 4 | 64ULL << 16 | stride / 16 << 32 | 1ULL << 62;
 }
 
 INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

@@ -9,8 +9,12 @@
 //
 // The weights are packed as [K slice][column][128 bytes], already swizzled, with the columns of
 // each 32 ordered so that a thread's accumulators are 8 neighbouring outputs.
+//
+// With two PARTS, a float32 is the sum of two TF32 numbers, and three products keep its accuracy.
+// The weights' second parts follow each 8 columns of their first.
 
 #include "hopper.cuh"
+#include "mma.cuh"
 #if CONVOLUTION
 #include "window.cuh"
 #endif
@@ -18,7 +22,7 @@
 constexpr int kSliceBytes = 128, kSliceElements = kSliceBytes / sizeof(X);
 constexpr int kSharingGroups = kTakeTurns ? 1 : kGroups;
 constexpr int kTileM = 64 * kRowBlocks * kSharingGroups;
-constexpr int kLeftBytes = kTileM * kSliceBytes, kRightBytes = kTileN * kSliceBytes;
+constexpr int kLeftBytes = kTileM * kSliceBytes, kRightBytes = PARTS * kTileN * kSliceBytes;
 
 constexpr int kCluster = kSplit * kPair;
 constexpr bool kRingWraps = kPersistent || divide_up(kSlices, kSplit) > kStages;
@@ -123,7 +127,7 @@ class Producer {
 
   INLINE const char* weights(int slice) const {
     const i64 line = (share_.first_slice + slice) * kPackedColumns + column_;
-    return reinterpret_cast<const char*>(a_.w) + line * kSliceBytes;
+    return reinterpret_cast<const char*>(a_.w) + PARTS * line * kSliceBytes;
   }
 
   INLINE void load_right(int stage, int slice) const {
@@ -232,6 +236,53 @@ class Consumer {
     }
   }
 
+#if PARTS == 2
+  /// The tensor cores truncate as they add, so they sum only a slice at a time.
+  INLINE void multiply(bool /*pass_turn*/) {
+#pragma unroll
+    for (float& sum : sums_[0]) sum = 0;
+    const int row = first_row() + warp_ % 4 * 16 + lane() % 16;
+#pragma unroll 1
+    for (int slice = 0; slice < share_.slices; ++slice, ring_.next()) {
+      const u64 right = matrix_descriptor(shared_.right(ring_.stage, slice), 2048);
+      barrier_wait(shared_.full(ring_.stage), ring_.parity);
+      u32 high[4][4], finite_high[4][4], low[4][4];
+#pragma unroll
+      for (int k = 0; k < 4; ++k) {
+        const int chunk = (2 * k + lane() / 16) ^ row % 8;
+        load_matrices(high[k], __cvta_shared_to_generic(shared_.left(ring_.stage) +
+                                                        row * kSliceBytes + 16 * chunk));
+#pragma unroll
+        for (int i = 0; i < 4; ++i) split(high[k][i], finite_high[k][i], low[k][i]);
+      }
+      pin<16>(high[0]), pin<16>(finite_high[0]), pin<16>(low[0]);
+      float part[kTileN / 2];
+      begin_products();
+#pragma unroll
+      for (int k = 0; k < 4; ++k) {
+        wgmma(part, low[k], right + 2 * k, k > 0);
+        wgmma(part, finite_high[k], right + 64 + 2 * k, true);
+      }
+#pragma unroll
+      for (int k = 0; k < 4; ++k) wgmma(part, high[k], right + 2 * k, true);
+      commit_products();
+      await_products<0>();
+      pin<kTileN / 2>(part);
+      if constexpr (kRingWraps) release(ring_.stage);
+#pragma unroll
+      for (int i = 0; i < kTileN / 2; ++i) sums_[0][i] += part[i];
+    }
+  }
+
+  /// Rounds `x` to TF32. An infinity stays out of the small products, where it would make NaN.
+  INLINE static void split(u32& x, u32& finite, u32& rest) {
+    const float whole = __uint_as_float(x);
+    const bool is_finite = fabsf(whole) < 3.4e38f;
+    finite = is_finite ? (x + 0x1000) & ~0x1fff : 0;
+    rest = is_finite ? __float_as_uint(whole - __uint_as_float(finite)) : 0;
+    x = is_finite ? finite : x;
+  }
+#else
   INLINE void multiply(bool pass_turn) {
     int previous = 0;
 #pragma unroll 1
@@ -260,6 +311,8 @@ class Consumer {
     pin<kRowBlocks * kTileN / 2>(sums_[0]);
     if constexpr (kRingWraps) release(previous);
   }
+
+#endif
 
   /// Where this lane's part of a piece waits in its owner, by the sender's distance from it.
   INLINE u32 inbox_address(int piece, int distance) const {

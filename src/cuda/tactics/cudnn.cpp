@@ -106,8 +106,8 @@ void add_cudnn(const Problem& problem, Candidates& candidates) {
   // Other sizes would need a second copy of the weights for the tactic that serves them.
   if (!candidates.empty() && !is_constant(x.layout.shape)) return;
 
-  // It has never beaten the fused kernel in 16 bits, and takes seconds to start.
-  if (is_16_bit_float(x.dtype) && suits_hopper_product(problem)) return;
+  // It takes seconds to start, and has not been seen to beat the fused kernel.
+  if (problem.precision != Precision::kTf32 && suits_hopper_product(problem)) return;
 
   // Both are deterministic.
   for (const auto algorithm : {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "base/fail.h"
@@ -16,6 +18,8 @@ namespace {
 struct Form {
   Product product;
   DType dtype = DType::kFloat16;
+  /// Two for full float32, which the kernel holds as sums of two TF32 numbers.
+  int parts = 1;
   std::int64_t taps = 1;
   std::int64_t channels = 0;
   /// Set unless the rows are those of a sliding window.
@@ -29,7 +33,7 @@ struct Form {
   std::int64_t packed_columns() const { return round_up(product.n.value(), 32); }
   /// A tile may reach past the last column, into weights whose products it then discards.
   std::int64_t packed_bytes() const {
-    return (slices() * packed_columns() + kWidestTile - 32) * kSliceBytes;
+    return (slices() * packed_columns() + kWidestTile - 32) * kSliceBytes * parts;
   }
 };
 
@@ -39,16 +43,16 @@ std::optional<Form> form_of(const Problem& problem) {
   const plan::Operand& x = problem.input(0);
   const plan::Operand& w = problem.input(1);
   const int last = static_cast<int>(x.layout.shape.size()) - 1;
-  const bool has_tensor_cores =
-      has_wgmma(x.dtype) && (x.dtype != DType::kFloat32 || problem.precision == Precision::kTf32);
+
   const DType weight_type = x.dtype == DType::kUint8 ? DType::kInt8 : x.dtype;
   const int chunk = 16 / static_cast<int>(size_of(x.dtype));
-  if (!has_tensor_cores || w.dtype != weight_type || product->parts != 1 ||
+  if (!has_wgmma(x.dtype) || w.dtype != weight_type || product->parts != 1 ||
       !problem.whole_weight(w) || vector_width(x.layout, chunk) != chunk ||
       !product->n.is_constant()) {
     return std::nullopt;
   }
-  Form form{*product, x.dtype};
+  Form form{*product, x.dtype,
+            x.dtype == DType::kFloat32 && problem.precision != Precision::kTf32 ? 2 : 1};
   if (!product->is_convolution) {
     form.channels = product->k.value();
     form.row_stride = product->m == 1 ? product->k : single_stride(x.layout, 0, last);
@@ -67,11 +71,23 @@ std::optional<Form> form_of(const Problem& problem) {
   return copy_engine_handles(window) ? std::optional(form) : std::nullopt;
 }
 
-/// Rounds to TF32, whose tensor cores would otherwise truncate.
-void round_to_tf32(const Tensor& packed) {
-  constexpr std::uint32_t kExponent = 0x7f800000;
-  for (std::uint32_t& bits : elements<std::uint32_t>(packed)) {
-    if ((bits & kExponent) != kExponent) bits += 0x1000;
+/// The tensor cores would truncate. A value that has no finite rounding is left as it is.
+float nearest_tf32(float value) {
+  const auto rounded =
+      std::bit_cast<float>((std::bit_cast<std::uint32_t>(value) + 0x1000) & ~0x1fffU);
+  return std::isfinite(value) && std::isfinite(rounded) ? rounded : value;
+}
+
+/// With two parts, what rounding leaves of each 8 columns follows them.
+void round_to_tf32(const Tensor& packed, int parts) {
+  constexpr std::size_t kGroup = std::size_t{8} * kSliceBytes / sizeof(float);
+  const std::span<float> values = elements<float>(packed);
+  for (std::size_t group = 0; group < values.size(); group += parts * kGroup) {
+    for (std::size_t i = group; i < group + kGroup; ++i) {
+      const float whole = values[i];
+      values[i] = nearest_tf32(whole);
+      if (parts > 1 && std::isfinite(whole)) values[i + kGroup] = whole - values[i];
+    }
   }
 }
 
@@ -93,13 +109,12 @@ Tensor pack_weights(const Form& form, Tensor weight) {
     for (std::int64_t tap = 0; tap < form.taps; ++tap) {
       for (std::int64_t chunk = 0; chunk < chunks; ++chunk, source += 16) {
         const std::int64_t slice = tap * slices_per_tap + chunk / 8;
-        std::memcpy(
-            target + (slice * packed_columns + line) * kSliceBytes + ((chunk ^ line) & 7) * 16,
-            source, 16);
+        const std::int64_t row = (slice * packed_columns + line / 8 * 8) * form.parts + line % 8;
+        std::memcpy(target + row * kSliceBytes + ((chunk ^ line) & 7) * 16, source, 16);
       }
     }
   }
-  if (form.dtype == DType::kFloat32) round_to_tf32(packed);
+  if (form.dtype == DType::kFloat32) round_to_tf32(packed, form.parts);
   return packed;
 }
 
@@ -107,7 +122,8 @@ Tensor pack_weights(const Form& form, Tensor weight) {
 int bands_ahead(const Problem& problem, const Tiling& tiling) {
   const int threads = tiling.threads() * tiling.blocks_per_sm;
   const int registers = tiling.threads() == 384 ? 232 : std::min(168, 65536 / (threads + 96));
-  const std::int64_t spare = registers - tiling.sums_per_thread() - 28;
+  const std::int64_t spare =
+      registers - tiling.parts * tiling.sums_per_thread() - (tiling.parts > 1 ? 76 : 28);
   std::int64_t per_band = 1;
   for (std::size_t slot = 2; slot < problem.step.inputs.size(); ++slot) {
     const plan::Operand& operand = problem.step.inputs[slot];
@@ -152,7 +168,8 @@ Tactic hopper_tactic(const Problem& problem, const Form& form, const Tiling& til
   KernelWriter writer(problem, "hopper_product");
   writer.declare(fmt::format("#define CONVOLUTION {:d}", !form.row_stride));
   writer.type("Sum", sum_type(form.dtype));
-  writer.declare(wgmma_code("wgmma", form.dtype, tiling.tile_n));
+  writer.declare(wgmma_code("wgmma", form.dtype, tiling.tile_n, form.parts > 1));
+  writer.declare(fmt::format("#define PARTS {}", form.parts));
   write_tiling(writer, tiling);
   writer.constant("kSlices", form.slices());
   writer.constant("kPackedColumns", form.packed_columns());
@@ -162,6 +179,7 @@ Tactic hopper_tactic(const Problem& problem, const Form& form, const Tiling& til
   writer.type("X", form.dtype);
   writer.pointer("w", {kPackedBuffer, form.dtype});
   plan::Operand x = problem.input(0);
+  if (form.parts > 1) x.dtype = DType::kUint32;
   if (form.row_stride) {
     x.layout = {{m, form.channels}, {*form.row_stride, 1}, x.layout.offset};
     writer.tensor_map("map", [=](const Frame& frame) { return encode_rows(x, box_rows, frame); });
@@ -189,7 +207,7 @@ void add_hopper_product(const Problem& problem, Candidates& candidates) {
   if (!form) return;
   for (const Tiling& tiling :
        promising_tilings(problem.usually(form->product.m), form->product.n.value(), form->slices(),
-                         problem.target, problem.is_usual)) {
+                         form->parts, problem.target, problem.is_usual)) {
     candidates.push_back({{"hopper_product", tiling.settings()},
                           [=, &problem] { return hopper_tactic(problem, *form, tiling); }});
   }

@@ -23,6 +23,7 @@ struct Tiling {
   bool persistent = false;
   /// All of them if the weights stay in shared memory, or else zero.
   int kept_slices = 0;
+  int parts = 1;
 
   int tile_m() const { return 64 * row_blocks * (take_turns ? 1 : groups); }
   int sums_per_thread() const { return row_blocks * tile_n / 2; }
@@ -33,6 +34,6 @@ struct Tiling {
 
 /// The likeliest few for [m, K] by [K, n], where K is so many slices.
 std::vector<Tiling> promising_tilings(std::int64_t m, std::int64_t n, std::int64_t slices,
-                                      const Target& target, bool thorough);
+                                      int parts, const Target& target, bool thorough);
 
 }  // namespace ingot::cuda

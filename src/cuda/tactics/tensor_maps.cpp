@@ -16,6 +16,7 @@ std::array<Dim, 4> corners_of(const ir::Window& window) {
 
 CUtensorMapDataType map_type(DType dtype) {
   if (dtype == DType::kFloat32) return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+  if (size_of(dtype) == 4) return CU_TENSOR_MAP_DATA_TYPE_UINT32;
   return size_of(dtype) == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT8;
 }
 

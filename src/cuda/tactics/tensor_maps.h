@@ -1,4 +1,5 @@
-// Describes tensors to Hopper's copy engine, which writes rows of 128 swizzled bytes.
+// Describes tensors to Hopper's copy engine, which writes rows of 128 swizzled bytes. It rounds
+// float32 to TF32.
 #pragma once
 
 #include "cuda/codegen/window.h"
