@@ -55,7 +55,7 @@ std::vector<CacheEntry> find_cache(const onnx::ImportedModel& model) {
   return entries;
 }
 
-void grow_in_place(onnx::ImportedModel& model, CacheEntry& entry) {
+void grow_in_place(onnx::ImportedModel& model, CacheEntry& entry, DType floats) {
   ir::Graph& graph = *model.graph;
   const std::size_t input = index_of(model.inputs, entry.past.name);
   const std::size_t output = index_of(model.outputs, entry.present);
@@ -68,20 +68,23 @@ void grow_in_place(onnx::ImportedModel& model, CacheEntry& entry) {
   }
   const int axis = concat->as<ir::Concat>()->axis;
   ir::Builder builder(graph, concat->position);
-  const onnx::Expr fresh = move_axis(onnx::Expr(builder, concat->inputs[1]), axis, 0);
+  if (past->dtype == DType::kFloat32) entry.stored = floats;
+  const onnx::Expr fresh =
+      move_axis(cast(onnx::Expr(builder, concat->inputs[1]), entry.stored), axis, 0);
   Shape shape = fresh.shape();
   shape[0] = present->shape[axis];
   ir::Value* whole =
-      builder.add(plan::append_primitive(), {fresh.value()}, {{past->dtype, shape}}).output();
+      builder.add(plan::append_primitive(), {fresh.value()}, {{entry.stored, shape}}).output();
   graph.replace_uses(
-      present, builder.relabel(move_axis(fresh.wrap(whole), 0, axis).value(), present->shape));
+      present, builder.relabel(move_axis(cast(fresh.wrap(whole), past->dtype), 0, axis).value(),
+                               present->shape));
   for (ir::Node* unused = concat; unused != nullptr;) {
     ir::Node* before = unused->inputs[0]->producer;
     graph.erase(unused->position);
     unused = before;
   }
   graph.outputs[output] = whole;
-  model.outputs[output].shape = shape;
+  model.outputs[output] = {entry.present, entry.stored, shape};
   past->shape.emplace_back(0);
   model.inputs[input].shape = past->shape;
   entry.growing_axis = axis;

@@ -17,12 +17,15 @@ struct CacheEntry {
   /// that new positions follow the old in memory, and the input has only the sizes: it is empty,
   /// with one more axis.
   std::optional<int> growing_axis = {};
+  /// The type in which it is kept between runs.
+  DType stored = past.dtype;
 };
 
 /// Pairs inputs with outputs by name.
 std::vector<CacheEntry> find_cache(const onnx::ImportedModel& model);
 /// Does nothing unless the present is the past joined to something, and nothing else reads the
 /// past.
-void grow_in_place(onnx::ImportedModel& model, CacheEntry& entry);
+/// A float32 entry is then kept as `floats`.
+void grow_in_place(onnx::ImportedModel& model, CacheEntry& entry, DType floats);
 
 }  // namespace ingot::engine

@@ -80,6 +80,14 @@ struct DecoderState {
     if (is_merged(recipe.model)) compile(first, false);
   }
 
+  /// The type in which attention reads its keys, so that no run converts the whole past.
+  DType cache_floats() const {
+    const Precision precision = backend->pass_options().precision;
+    if (!recipe.options.promoted.empty()) return DType::kFloat32;
+    if (precision == Precision::kFp16) return DType::kFloat16;
+    return precision == Precision::kBf16 ? DType::kBfloat16 : DType::kFloat32;
+  }
+
   void compile(DecoderStage& stage, bool has_past) {
     MeaningfulModel model = import_branch(recipe.model, has_past);
     stage.cache = find_cache(model);
@@ -88,7 +96,7 @@ struct DecoderState {
            "the model has no cache: no input named 'past...' has an output named 'present...'");
     }
     for (CacheEntry& entry : stage.cache) {
-      if (has_past) grow_in_place(model, entry);
+      if (has_past) grow_in_place(model, entry, cache_floats());
     }
     stage.compiled.emplace(std::move(model), recipe.options, *backend, recipe.tuning, weights);
   }
@@ -138,7 +146,8 @@ struct DecodingState {
     for (std::size_t i = 0; i < held.size(); ++i) {
       if (!held[i].tensor.defined()) continue;
       const CacheEntry& entry = decoder->later.cache[i];
-      const StridedTensor view = strided(queue->to_host({&held[i].tensor, 1})[0]);
+      const StridedTensor view =
+          strided(convert(queue->to_host({&held[i].tensor, 1})[0], entry.past.dtype));
       copies.push_back(
           {entry.past.name,
            densify(entry.growing_axis ? with_axis_moved(view, 0, *entry.growing_axis) : view)});
@@ -163,8 +172,8 @@ struct DecodingState {
     }
     if (entry.growing_axis) view = with_axis_moved(std::move(view), *entry.growing_axis, 0);
     const Tensor copy = view.device.kind == Device::Kind::kCpu
-                            ? queue->to_device(convert(densify(view), entry.past.dtype))
-                            : queue->densify(view, entry.past.dtype);
+                            ? queue->to_device(convert(densify(view), entry.stored))
+                            : queue->densify(view, entry.stored);
     return {copy, copy.element_count()};
   }
 
@@ -235,9 +244,9 @@ struct DecodingState {
           symbols);
       const std::int64_t needed = checked_count(shape);
       if (needed > next[i].capacity || !next[i].tensor.defined()) {
-        next[i] = enlarged(next[i].tensor, entry.past.dtype, needed);
+        next[i] = enlarged(next[i].tensor, entry.stored, needed);
       }
-      next[i].tensor = Tensor(entry.past.dtype, shape, next[i].tensor.memory(), device);
+      next[i].tensor = Tensor(entry.stored, shape, next[i].tensor.memory(), device);
       destinations.push_back({entry.present, next[i].tensor});
     }
     return destinations;

@@ -227,7 +227,26 @@ class Narrower {
     }
   }
 
+  /// The same view of the 16-bit value that this one only widens, or null.
+  Value* before_widening(Value* value) {
+    const Node* node = value->producer;
+    if (!node || node->inputs.size() != 1 || rewriter_.is_constant(value)) return nullptr;
+    Value* source = node->inputs[0];
+    if (is_view(node->primitive)) {
+      source = before_widening(source);
+      return source ? rewriter_.add(node->primitive, {source}, {narrow_, value->shape}) : nullptr;
+    }
+    const auto keeps = [](const ir::Instruction& step) {
+      return (step.op == Op::kLoad || step.op == Op::kCast) && step.type == DType::kFloat32;
+    };
+    const bool widens = node->is<ir::Map>() && std::ranges::all_of(node->program, keeps) &&
+                        source->dtype == narrow_ && !traits(source).narrow &&
+                        source->shape == value->shape;
+    return widens ? source : nullptr;
+  }
+
   Value* narrow_copy(Value* value) {
+    if (Value* stored = before_widening(value)) return stored;
     if (value->dtype != DType::kFloat32) return value;
     Value* copy =
         repeated(rewriter_, rewriter_.build().cast(before_broadcast(value), narrow_), value->shape);

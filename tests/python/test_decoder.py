@@ -136,3 +136,17 @@ def test_a_model_without_a_cache_is_refused(tmp_path):
     onnx.save(dense(), tmp_path / "model.onnx")
     with pytest.raises(ingot.Error, match="has no cache"):
         ingot.Decoder(tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("graph", [PLAIN, MERGED], ids=["plain", "merged"])
+def test_half_precision_stays_close(graph, tmp_path, device):
+    path = save(graph, tmp_path)
+    exact = ingot.Decoder(path, device="cpu").start()
+    half = ingot.Decoder(path, device=device, precision="fp16").start()
+    for seed, length in enumerate(LENGTHS):
+        feed = {"ids": ids(length, seed)}
+        if graph is MERGED:
+            feed["memory"] = eighths(2, 2, 5, 16)
+        np.testing.assert_allclose(half.run(feed)["y"], exact.run(feed)["y"], atol=0.02)
+    for name, held in half.cache().items():
+        np.testing.assert_allclose(held, exact.cache()[name], atol=0.02, strict=True)
