@@ -51,8 +51,8 @@ void check(const NetworkTensor& boxes, const NetworkTensor& scores, const BoxDec
 /// Every size is fixed but that of the suppression's own result, which no later layer shows.
 class BoxDecoder {
  public:
-  BoxDecoder(const Network& network, const BoxDecoding& how, Dimension batch)
-      : network_(network), how_(how), batch_(std::move(batch)) {}
+  BoxDecoder(const Network& network, const BoxDecoding& how, const Dimension& batch)
+      : network_(network), how_(how), batch_(batch) {}
 
   Detections decode(NetworkTensor boxes, const NetworkTensor& scores,
                     const std::optional<PreparedImage>& image) const {
