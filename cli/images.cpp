@@ -1,6 +1,7 @@
 #include "images.h"
 
 #include <cfloat>
+#include <utility>
 
 #include "base/fail.h"
 #include "engine/text.h"

@@ -1,6 +1,7 @@
 // Carries a model of opset 7 to 12 over to opset 13, where scales may lie along an axis.
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/elements.h"
 #include "base/fail.h"
