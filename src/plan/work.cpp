@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/elements.h"
 #include "plan/plan.h"
 
 namespace ingot::plan {
@@ -48,8 +49,10 @@ class WorkCounter {
       const bool is_table = is_fetched(step_.program, i) ||
                             (i == 0 && std::holds_alternative<ir::Gather>(step_.primitive));
       const double read = count(input, /*repeats=*/false);
-      total +=
-          (is_table ? std::min(read, results_) : read) * static_cast<double>(size_of(input.dtype));
+      const bool is_packed = i == 1 && std::holds_alternative<ir::QuantizedMatMul>(step_.primitive);
+      const double each =
+          is_packed ? bit_width(input.dtype) / 8.0 : static_cast<double>(size_of(input.dtype));
+      total += (is_table ? std::min(read, results_) : read) * each;
     }
     for (const Operand& output : step_.outputs) {
       total += count(output) * static_cast<double>(size_of(output.dtype));
