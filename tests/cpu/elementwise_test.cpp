@@ -112,6 +112,19 @@ TEST(Scatter, RefusesAPositionOutside) {
   EXPECT_THAT(test::error_of([&] { c.run({y}); }), testing::HasSubstr("index 3 is out of range"));
 }
 
+TEST(TopK, OrdersTiesAndNans) {
+  Case c;
+  Value* tied = c.b.apply(Op::kRound, {c.input({3, 200}, DType::kFloat32, -20, 20)});
+  Value* odd = c.input(floats({0, kNan, -0.0, -kInf, 0, kInf, -kNan, 1}));
+  std::vector<Value*> outputs;
+  for (const bool largest : {false, true}) {
+    for (const ir::Node* node :
+         {&c.b.top_k(tied, 1, largest), &c.b.top_k(tied, 30, largest), &c.b.top_k(odd, 8, largest)})
+      outputs.insert(outputs.end(), {node->outputs[0].get(), node->outputs[1].get()});
+  }
+  c.check(outputs, 0);
+}
+
 TEST(Map, WrapsIntegers) {
   for (const DType type :
        {DType::kInt8, DType::kUint8, DType::kInt32, DType::kUint32, DType::kInt64}) {

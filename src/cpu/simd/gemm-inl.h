@@ -1,7 +1,7 @@
 // The micro-kernel, for any arithmetic on 32-bit words. Included once for each target.
 //
-// An Arithmetic has what WholeWords has, `add_product(sum, a, b)`, and `begin(sums, product, row)`
-// and `end(sums, product)`, which give a tile its first values and its last ones.
+// An Arithmetic has what WholeWords has, `add(a, b)`, `add_product(sum, a, b)`, and `begin(sums,
+// product, row)` and `end(sums, product)`, which give a tile its first values and its last ones.
 #if defined(INGOT_CPU_SIMD_GEMM_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef INGOT_CPU_SIMD_GEMM_INL_H_
 #undef INGOT_CPU_SIMD_GEMM_INL_H_
@@ -16,6 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 
 inline constexpr int kLineFloats = 16;
+inline constexpr int kFirstLines = 8;
 
 struct WholeWords {
   /// In vectors.
@@ -65,6 +66,7 @@ class Sums {
  public:
   HWY_INLINE explicit Sums(int columns) : last_(columns - (kVectors - 1) * kLanes) {}
 
+  HWY_INLINE Vector at(int row, int vector) const { return sums_[row][vector]; }
   HWY_INLINE void clear() {
     each([&](Vector& sum, int, int) INGOT_LAMBDA { sum = zeros(); });
   }
@@ -138,6 +140,32 @@ class Sums {
   Part last_;
 };
 
+/// A single row does nothing but wait for B, which the processor fetches faster from two places
+/// than from one. It only needs to be shown where the two halves of the next panel start.
+template <class Arithmetic, int kVectors>
+HWY_INLINE void add_both_halves(Sums<1, kVectors>& sums, const PanelProduct& p,
+                                const float* const (&row)[1]) {
+  constexpr std::int64_t kRowBytes = kVectors * kLanes * Arithmetic::kColumnBytes;
+  const std::int64_t half = p.depth / 2;
+  const auto* b = reinterpret_cast<const std::int8_t*>(p.b);
+  const float* next =
+      p.upcoming.floats >= 2 * kFirstLines * kLineFloats ? p.upcoming.data : nullptr;
+  Sums<1, kVectors> later(p.columns);
+  later.clear();
+  for (std::int64_t k = 0; k < half; ++k) {
+    if (k < kFirstLines && next != nullptr) {
+      __builtin_prefetch(next + k * kLineFloats, 0, 2);
+      __builtin_prefetch(next + k * kLineFloats + p.upcoming.floats / 2, 0, 2);
+    }
+    sums.template add_products<Arithmetic>(row, k, b + k * kRowBytes);
+    later.template add_products<Arithmetic>(row, half + k, b + (half + k) * kRowBytes);
+  }
+  if (p.depth % 2 == 1)
+    later.template add_products<Arithmetic>(row, 2 * half, b + 2 * half * kRowBytes);
+  sums.each([&](Vector& sum, int, int v)
+                INGOT_LAMBDA { sum = Arithmetic::add(sum, later.at(0, v)); });
+}
+
 template <class Arithmetic, int kRows, int kVectors>
 HWY_INLINE void multiply_tile(const PanelProduct& p, std::int64_t row, Lookahead& ahead) {
   Sums<kRows, kVectors> sums(p.columns);
@@ -161,7 +189,10 @@ HWY_INLINE void multiply_tile(const PanelProduct& p, std::int64_t row, Lookahead
     b += kVectors * kLanes * Arithmetic::kColumnBytes;
   };
   const std::int64_t* const end = p.segment_offsets + p.segments;
-  if (p.depth == 1) {
+  if (kRows == 1 && p.rows == 1 && p.segments == 1) {
+    rows[0] += *p.segment_offsets;
+    if constexpr (kRows == 1) add_both_halves<Arithmetic>(sums, p, rows);
+  } else if (p.depth == 1) {
     for (const std::int64_t* offset = p.segment_offsets; offset != end; ++offset) add(*offset);
   } else {
     for (const std::int64_t* offset = p.segment_offsets; offset != end; ++offset) {

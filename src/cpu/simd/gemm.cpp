@@ -13,6 +13,7 @@ namespace ingot::cpu::HWY_NAMESPACE {
 namespace {
 
 struct Reals : WholeWords {
+  static HWY_INLINE Vector add(Vector a, Vector b) { return a + b; }
   static HWY_INLINE Vector add_product(Vector sum, Vector a, Vector b) {
     return hn::MulAdd(a, b, sum);
   }

@@ -13,6 +13,10 @@ namespace {
 
 /// Nothing here is fused, so that every target rounds alike.
 struct Exact : WholeWords {
+  static HWY_INLINE Vector add(Vector a, Vector b) {
+    return as_floats(as_integers(a) + as_integers(b));
+  }
+
   template <class Tile>
   static HWY_INLINE void begin(Tile& sums, const PanelProduct& p, std::int64_t /*row*/) {
     p.first_sums != nullptr ? sums.load(p.first_sums, 0) : sums.clear();

@@ -1,4 +1,6 @@
-// Scatter and CumSum, whose elements apply one after another.
+// Scatter, CumSum and TopK, which depend on the order of their elements.
+#include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <type_traits>
@@ -137,7 +139,64 @@ void add_along_rows(const Frame& frame, const View& in, const View& out) {
   });
 }
 
+/// Sorts as TopK does when it wants the smallest: NaN is above every number, and -0 equals 0.
+std::uint32_t rank_of(float x) {
+  if (std::isnan(x)) return UINT32_MAX;
+  const auto bits = std::bit_cast<std::uint32_t>(x + 0.0F);
+  return bits >> 31 != 0 ? ~bits : bits | 1U << 31;
+}
+
+/// Each key holds a rank above a position. Whenever the keys fill their room, the worse half goes,
+/// and sets a bar that most elements then fail.
+void find_best(std::span<const float> row, bool largest, std::int64_t k, std::uint64_t* keys) {
+  const std::uint32_t flip = largest ? UINT32_MAX : 0;
+  std::uint64_t bar = UINT64_MAX;
+  std::int64_t count = 0;
+  for (std::size_t i = 0; i < row.size(); ++i) {
+    const std::uint64_t key = std::uint64_t{rank_of(row[i]) ^ flip} << 32 | i;
+    if (key > bar) continue;
+    keys[count++] = key;
+    if (count < 2 * k) continue;
+    std::nth_element(keys, keys + k - 1, keys + count);
+    bar = keys[k - 1];
+    count = k;
+  }
+  std::sort(keys, keys + count);
+}
+
+Task bind_top_k(const plan::Step& step, Binder& binder) {
+  const View in = binder.view(step.inputs[0]);
+  const View values = binder.view(step.outputs[0]);
+  const View positions = binder.view(step.outputs[1]);
+  const std::int64_t length = in.shape.back();
+  const std::int64_t k = values.shape.back();
+  if (k > length) fail(ErrorCode::kInvalidValue, "asked for the best {} of {} elements", k, length);
+  if (length > UINT32_MAX)
+    fail(ErrorCode::kInvalidValue, "the axis has {} elements; TopK takes at most {}", length,
+         UINT32_MAX);
+  const Local scratch = binder.local(2 * k * std::int64_t{sizeof(std::uint64_t)});
+  return [=, largest = std::get<ir::TopK>(step.primitive).largest](const Frame& frame) {
+    frame.pool.run_ranges(count_of(in.shape) / length, 4 * length,
+                          [&](auto begin, auto end, int thread) {
+                            auto* keys = frame.data<std::uint64_t>(scratch, thread);
+                            for (std::int64_t r = begin; r < end; ++r) {
+                              const std::span<const float> row(frame.data(in) + r * length, length);
+                              find_best(row, largest, k, keys);
+                              for (std::int64_t i = 0; i < k; ++i) {
+                                const auto position = static_cast<std::uint32_t>(keys[i]);
+                                frame.data<std::int64_t>(positions)[r * k + i] = position;
+                                frame.data(values)[r * k + i] = row[position];
+                              }
+                            }
+                          });
+  };
+}
+
 }  // namespace
+
+Kernel compile_top_k(const plan::Step& step) {
+  return {"rows", [&step](Binder& binder) { return bind_top_k(step, binder); }};
+}
 
 Kernel compile_scatter(const plan::Step& step) {
   return {"in order", [&step](Binder& binder) -> Task { return Scatter(binder, step); }};

@@ -21,6 +21,7 @@ bool is_plain_copy(const ir::Node& node) {
 Kernel compile_on_floats(const plan::Step& step, Compiler& compiler) {
   const ir::Primitive& primitive = step.primitive;
   if (is_one_of<ir::Reduce>(primitive)) return compile_reduce(step);
+  if (is_one_of<ir::TopK>(primitive)) return compile_top_k(step);
   if (is_one_of<ir::Softmax>(primitive)) return compile_softmax(step);
   if (is_one_of<ir::Normalize>(primitive)) return compile_normalize(step);
   if (is_one_of<ir::Pool>(primitive)) return compile_pool(step);
@@ -45,6 +46,7 @@ bool supports(const ir::Node& node) {
     return type == DType::kFloat32 || type == DType::kInt32 || type == DType::kInt64 ||
            (scatter != nullptr && scatter->combine == ir::Combine::kReplace);
   }
+  if (node.is<ir::TopK>()) return node.inputs[0]->dtype == DType::kFloat32;
   if (node.is<ir::QuantizedMatMul>()) {
     const Shape& codes = node.inputs[1]->shape;
     return is_constant(codes) && element_count(codes) != 0 && TileProgram::supports(node.program);

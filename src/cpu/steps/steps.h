@@ -28,6 +28,7 @@ Kernel compile_cumsum(const plan::Step& step);
 
 // These compute on float32.
 Kernel compile_reduce(const plan::Step& step);
+Kernel compile_top_k(const plan::Step& step);
 Kernel compile_softmax(const plan::Step& step);
 Kernel compile_normalize(const plan::Step& step);
 Kernel compile_pool(const plan::Step& step);
