@@ -91,7 +91,7 @@ plan::Commit Block::stage_weights(const std::vector<bool>& stale) {
   });
   return [&gpu = gpu_, staged = std::move(staged)] {
     const GpuScope scope(gpu);
-    CU(cuCtxSynchronize);
+    wait_for_gpu();
     for (const auto& [address, tensor] : staged) upload(address, tensor, nullptr);
     CU(cuStreamSynchronize, nullptr);
   };

@@ -12,6 +12,7 @@ namespace ingot::cuda {
 namespace {
 
 using Kind = plan::Buffer::Kind;
+using Tensors = std::span<const Tensor>;
 
 constexpr std::size_t kMostBindings = 256;
 /// Kernels count elements in 32 bits.
@@ -39,6 +40,8 @@ struct Executor::Binding {
   struct Port {
     int buffer = 0;
     bool staged = false;
+    /// An output whose start the caller has filled.
+    bool is_appended = false;
   };
 
   Key key;
@@ -60,9 +63,11 @@ struct Executor::Binding {
 
   void list_launches() {
     std::vector<bool> staged(plan().buffers.size());
+    std::vector<bool> appended(staged.size());
     int depth = 0;
     for (int index = 0; index < std::ssize(plan().steps); ++index) {
       const plan::Step& step = plan().steps[index];
+      if (step.outputs[0].layout.offset != 0) appended[step.outputs[0].buffer] = true;
       if (!has_work(step, symbols)) continue;
       Launch& launch = launches.emplace_back(Launch{index, &key.first->choice(index, symbols)});
       controls.push_back(step.control);
@@ -90,7 +95,8 @@ struct Executor::Binding {
     }
     for (int buffer = 0; buffer < std::ssize(staged); ++buffer) {
       const Kind kind = plan().buffers[buffer].kind;
-      if (kind == Kind::kInput || kind == Kind::kOutput) ports.push_back({buffer, staged[buffer]});
+      if (kind == Kind::kInput || kind == Kind::kOutput)
+        ports.push_back({buffer, staged[buffer], appended[buffer]});
     }
   }
 
@@ -106,22 +112,29 @@ struct Executor::Binding {
     return std::ranges::count(controls, plan::Control::kNone) < std::ssize(controls);
   }
 
-  void attach(Kind kind, std::span<const Tensor> tensors) {
+  const Tensor& tensor_of(const Port& port, Tensors inputs, Tensors outputs) const {
+    const plan::Buffer& buffer = plan().buffers[port.buffer];
+    return (buffer.kind == Kind::kInput ? inputs : outputs)[buffer.index];
+  }
+
+  void attach(Tensors inputs, Tensors outputs, CUstream stream) {
     for (const Port& port : ports) {
-      const plan::Buffer& buffer = plan().buffers[port.buffer];
-      if (buffer.kind == kind && !port.staged)
-        buffers[port.buffer] = address_of(bytes_of(tensors[buffer.index]));
+      const Tensor& tensor = tensor_of(port, inputs, outputs);
+      const CUdeviceptr address = address_of(bytes_of(tensor));
+      if (!port.staged) {
+        buffers[port.buffer] = address;
+      } else if (plan().buffers[port.buffer].kind == Kind::kInput || port.is_appended) {
+        CU(cuMemcpyDtoDAsync, buffers[port.buffer], address, tensor.byte_size(), stream);
+      }
     }
   }
 
-  void copy_staged(Kind kind, std::span<const Tensor> tensors, CUstream stream) const {
+  void copy_out(Tensors outputs, CUstream stream) const {
     for (const Port& port : ports) {
-      const plan::Buffer& buffer = plan().buffers[port.buffer];
-      if (buffer.kind != kind || !port.staged) continue;
-      CUdeviceptr from = address_of(bytes_of(tensors[buffer.index]));
-      CUdeviceptr to = buffers[port.buffer];
-      if (kind == Kind::kOutput) std::swap(from, to);
-      CU(cuMemcpyDtoDAsync, to, from, tensors[buffer.index].byte_size(), stream);
+      if (!port.staged || plan().buffers[port.buffer].kind != Kind::kOutput) continue;
+      const Tensor& tensor = tensor_of(port, {}, outputs);
+      CU(cuMemcpyDtoDAsync, address_of(bytes_of(tensor)), buffers[port.buffer], tensor.byte_size(),
+         stream);
     }
   }
 };
@@ -228,7 +241,7 @@ void Executor::build_graph(Binding& binding) try {
   binding.executable = instantiate(gpu_, binding.graph.get());
   binding.captured_buffers = binding.buffers;
 } catch (const Error& error) {
-  // Another thread spoils a capture by waiting for the whole GPU. The steps are launched one by one
+  // Other code spoils a capture by waiting for the whole GPU. The steps are launched one by one
   // this time, which reports any real failure.
   if (std::getenv("INGOT_LOG_TUNING") != nullptr)
     fmt::print(stderr, "no graph: {}\n", error.what());
@@ -238,9 +251,7 @@ void Executor::build_graph(Binding& binding) try {
 void Executor::run(const Block& block, const SymbolValues& symbols, std::span<const Tensor> inputs,
                    std::span<const Tensor> outputs, CUstream stream) {
   Binding& binding = bind(block, symbols);
-  binding.attach(Kind::kInput, inputs);
-  binding.attach(Kind::kOutput, outputs);
-  binding.copy_staged(Kind::kInput, inputs, stream);
+  binding.attach(inputs, outputs, stream);
   // A graph repays its making only if the shape comes again, or if it spares the host decisions.
   if (!binding.executable && binding.launches.size() > 1 &&
       (binding.runs++ > 0 || binding.has_control_flow()))
@@ -261,16 +272,14 @@ void Executor::run(const Block& block, const SymbolValues& symbols, std::span<co
   } else {
     follow(binding, stream, [&](int i, const Frame& frame) { binding.start(i, frame); });
   }
-  binding.copy_staged(Kind::kOutput, outputs, stream);
+  binding.copy_out(outputs, stream);
 }
 
 std::vector<plan::StepReport> Executor::profile(const Block& block, const SymbolValues& symbols,
                                                 std::span<const Tensor> inputs,
                                                 std::span<const Tensor> outputs) {
   Binding& binding = bind(block, symbols);
-  binding.attach(Kind::kInput, inputs);
-  binding.attach(Kind::kOutput, outputs);
-  binding.copy_staged(Kind::kInput, inputs, own_stream_);
+  binding.attach(inputs, outputs, own_stream_);
   std::vector<plan::StepReport> reports = block.describe();
   std::map<int, double> times;
   follow(binding, own_stream_, [&](int i, const Frame& frame) {
@@ -285,7 +294,7 @@ std::vector<plan::StepReport> Executor::profile(const Block& block, const Symbol
     report.milliseconds += times[i];
     report.work = {report.work.flops + work.flops, report.work.bytes + work.bytes};
   });
-  binding.copy_staged(Kind::kOutput, outputs, own_stream_);
+  binding.copy_out(outputs, own_stream_);
   CU(cuStreamSynchronize, own_stream_);
   return reports;
 }

@@ -102,6 +102,7 @@ void launch(const Tactic& tactic, const Frame& frame, bool overlap) {
 }
 
 Owned<CUgraph> capture(const Gpu& gpu, CUstream stream, const std::function<void()>& work) {
+  const auto lock = capture_lock();
   CUgraph graph = nullptr;
   CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED);
   try {

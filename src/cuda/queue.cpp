@@ -73,9 +73,11 @@ class Queue : public plan::Queue {
        stream_);
     pool_->record(stream_);
     // Only pinned memory is still being read now.
-    unsigned flags = 0;
-    if (CU_TRY(cuMemHostGetFlags, &flags, bytes_of(tensor)) == CUDA_SUCCESS)
-      CU(cuStreamSynchronize, stream_);
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    unsigned known_type = 0;
+    void* answer = &known_type;
+    CU(cuPointerGetAttributes, 1, &attribute, &answer, address_of(bytes_of(tensor)));
+    if (known_type != 0) CU(cuStreamSynchronize, stream_);
     return copy;
   }
 
@@ -123,6 +125,7 @@ class Queue : public plan::Queue {
     enqueue({inputs, outputs}, [&] {
       executor_->run(static_cast<const Block&>(block), symbols, inputs, outputs, stream_);
     });
+    for (const Tensor& output : outputs) pool_->note_writing(output);
   }
 
   void launch(std::span<const Tensor> tensors,

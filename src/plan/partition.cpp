@@ -34,6 +34,23 @@ bool has_settled_shapes(const ir::Node& node, const ir::Graph& region) {
   return true;
 }
 
+/// A block has memory for both branches, so the one not taken must not outgrow what it is given.
+bool grows_like_its_inputs(const ir::Node& node, const ir::Graph& region) {
+  const auto is_proportional = [&](const auto& value) {
+    const Dim count = element_count(value->shape);
+    return count.is_constant() || std::ranges::any_of(node.inputs, [&](const ir::Value* input) {
+             const Dim given = element_count(input->shape);
+             const std::optional<Dim> ratio = given.is_constant()
+                                                  ? std::nullopt
+                                                  : exact_div(count * given.known_factor(), given);
+             return ratio && ratio->is_constant();
+           });
+  };
+  return std::ranges::all_of(region.nodes, [&](const ir::Node& inner) {
+    return std::ranges::all_of(inner.outputs, is_proportional);
+  });
+}
+
 void release_after_last_use(Partition& partition) {
   std::vector<bool> needed_later(partition.slot_count);
   for (const int slot : partition.outputs) needed_later[slot] = true;
@@ -111,6 +128,7 @@ class Partitioner {
     const auto is_plain = [&](const auto& value) { return can_copy(value->dtype); };
     const auto suits = [&](const ir::Graph* region) {
       return region->input_symbols.empty() && has_settled_shapes(node, *region) &&
+             (node.is<ir::Loop>() || grows_like_its_inputs(node, *region)) &&
              std::ranges::all_of(region->nodes, [&](const ir::Node& inner) {
                return is_constant(inner) || suits_device(inner);
              });

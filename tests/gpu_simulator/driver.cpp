@@ -170,7 +170,9 @@ CUresult cuMemHostAlloc(void** memory, std::size_t bytes, unsigned) {
   return guarded([&] { *memory = host_pointer(allocate(kHost, bytes)); });
 }
 CUresult cuMemFreeHost(void* memory) { return cuMemFree(std::bit_cast<u64>(memory)); }
-CUresult cuMemHostGetFlags(unsigned*, void*) { return CUDA_ERROR_INVALID_VALUE; }
+CUresult cuPointerGetAttributes(unsigned, CUpointer_attribute*, void**, CUdeviceptr) {
+  return CUDA_SUCCESS;
+}
 CUresult cuMemGetInfo(std::size_t* free, std::size_t* total) {
   return guarded([&] { *free = (*total = kCapacity) - allocated_bytes(); });
 }

@@ -150,3 +150,22 @@ def test_half_precision_stays_close(graph, tmp_path, device):
         np.testing.assert_allclose(half.run(feed)["y"], exact.run(feed)["y"], atol=0.02)
     for name, held in half.cache().items():
         np.testing.assert_allclose(held, exact.cache()[name], atol=0.02, strict=True)
+
+
+def test_a_cache_that_a_library_reads_is_kept(tmp_path, device):
+    """Tanh keeps the attention from being fused, so cuBLASLt may multiply the cache."""
+    graph = """g (float[1, 1, 256] x, float[1, p, 256] past) => (float[] y, float[] present) {
+        present = Concat<axis = 1>(past, x)
+        keys = Transpose<perm = [0, 2, 1]>(present)
+        scores = MatMul(x, keys)
+        weights = Tanh(scores)
+        y = MatMul(weights, present)
+    }"""
+    path = save(graph, tmp_path)
+    tokens = eighths(1, 5, 256)
+    # Tuning decides whether the library runs, so build several times.
+    for _ in range(4):
+        decoding = ingot.Decoder(path, device=device).start()
+        for count in range(1, 6):
+            x, seen = tokens[:, count - 1 : count], tokens[:, :count]
+            assert_close(decoding.run({"x": x})["y"], np.tanh(x @ seen.mT) @ seen)

@@ -183,3 +183,15 @@ def test_a_cpu_engine_refuses_gpu_tensors(torch, cpu_context):
 def test_a_tensor_that_torch_will_not_share_is_refused(torch, gpu_context):
     with pytest.raises(ingot.Error, match=r"'x' cannot be shared.*detach"):
         gpu_context.enqueue({"x": torch.zeros(1, 16, device="cuda", requires_grad=True)})
+
+
+def test_a_result_waits_for_the_context_that_last_wrote_it(torch, gpu_context):
+    other = ingot.build(models.dense(), device="cuda").context()
+    y = other.enqueue({"x": eighths(5, 16)})["y"]
+    x = eighths(5, 16, seed=1)
+    given, side = torch.from_numpy(x).cuda(), torch.cuda.Stream()
+    gpu_context.run({"x": given})
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(200_000_000)
+    outputs = gpu_context.enqueue({"x": given}, stream=side.cuda_stream, outputs={"y": y})
+    check_dense({"y": y.numpy(), "total": outputs["total"].numpy()}, x)

@@ -227,3 +227,19 @@ def test_trained_digits_agree_with_pytorch(device, precision, tolerance):
     actual = engine.run({"images": held_out["images"]})["probabilities"]
     np.testing.assert_allclose(actual, held_out["probabilities"], atol=tolerance, strict=True)
     assert (actual.argmax(1) == held_out["labels"]).mean() > 0.97
+
+
+def test_a_branch_that_is_not_taken_needs_no_memory(device):
+    graph = """g (bool small, float[n, 1] x) => (float[1, 1] y) {
+        y = If(small) <
+            then_branch = square () => (float[1, 1] a) {
+                row = Transpose(x)
+                products = Mul(x, row)
+                weights = Softmax(products)
+                a = ReduceMax(weights)
+            },
+            else_branch = plain () => (float[1, 1] b) { b = ReduceMax(x) }>
+    }"""
+    x = np.arange(50_000, dtype=np.float32)[:, None]
+    engine = ingot.build(models.parse(graph), device=device)
+    assert engine.run({"small": np.array(False), "x": x})["y"] == 49_999

@@ -125,6 +125,8 @@ extern "C" __global__ void __launch_bounds__(8 * kUnits, 1) __cluster_dims__(kCl
       for (int g = 0; g < kGates; ++g) input[g] = to<float>(inputs[i][g]);
       fetch(step + kAhead, inputs[i]);
 
+      // The wait below implies this one, but the race checker cannot see that.
+      __syncthreads();
       barrier_wait(arrived + 8 * buffer, i / 2 % 2);
       multiply(shared, weights, buffer, warp, lane);
       __syncthreads();

@@ -45,6 +45,8 @@ CUdevice device_at(int index) {
   return device;
 }
 
+std::shared_mutex capture_mutex;
+
 template <class Call>
 void with_gpu(const Gpu* gpu, Call call) {
   if (is_forked() || CU_TRY(cuCtxPushCurrent, gpu->context) != CUDA_SUCCESS) return;
@@ -120,6 +122,13 @@ GpuScope::GpuScope(const Gpu& gpu) {
 GpuScope::~GpuScope() {
   if (pushed_) CU_TRY(cuCtxPopCurrent, nullptr);
 }
+
+void wait_for_gpu() {
+  const std::lock_guard lock(capture_mutex);
+  CU(cuCtxSynchronize);
+}
+
+std::shared_lock<std::shared_mutex> capture_lock() { return std::shared_lock(capture_mutex); }
 
 void Destroy::operator()(std::byte* memory) const {
   with_gpu(gpu, [&] { CU_TRY(cuMemFree, address_of(memory)); });

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <shared_mutex>
 #include <string>
 
 #include "base/checked.h"
@@ -56,6 +57,11 @@ class GpuScope {
  private:
   bool pushed_ = false;
 };
+
+/// Waits for all the current GPU's work. CUDA refuses that while any stream is being captured, so
+/// a capture holds `capture_lock`.
+void wait_for_gpu();
+std::shared_lock<std::shared_mutex> capture_lock();
 
 /// Destroys a driver object with its GPU current. Failures are ignored: at exit, the driver may
 /// already be gone.

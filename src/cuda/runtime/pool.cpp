@@ -23,7 +23,13 @@ std::int64_t size_class(std::int64_t bytes) {
 struct Pool::Lease {
   std::shared_ptr<Pool> pool;
   Allocation allocation;
+  /// Another pool, if its context was the last to write the tensor.
+  std::shared_ptr<Pool> writer = nullptr;
 
+  CUevent last_write() const {
+    const std::lock_guard lock(pool->mutex_);
+    return (writer ? writer : pool)->last_work();
+  }
   void operator()(void* /*memory*/) { pool->release(std::move(allocation)); }
 };
 
@@ -49,7 +55,7 @@ Pool::Allocation Pool::take(std::int64_t bytes, CUstream stream) {
   // The newest first: a repeated run then sees the same addresses, and its graph needs no change.
   auto found = std::find_if(idle_.rbegin(), idle_.rend(), is_ready);
   if (found == idle_.rend() && std::ranges::count_if(idle_, fits) >= kSettleAfter) {
-    CU(cuCtxSynchronize);
+    wait_for_gpu();
     for (Allocation& idle : idle_) idle.settled = true;
     found = std::find_if(idle_.rbegin(), idle_.rend(), is_ready);
   }
@@ -78,6 +84,13 @@ bool Pool::owns(const Tensor& tensor) const {
 
 void Pool::record(CUstream stream) { CU(cuEventRecord, last_work_.get(), stream); }
 
+void Pool::note_writing(const Tensor& tensor) {
+  if (Lease* lease = std::get_deleter<Lease>(tensor.memory())) {
+    const std::lock_guard lock(lease->pool->mutex_);
+    lease->writer = lease->pool.get() == this ? nullptr : shared_from_this();
+  }
+}
+
 void Pool::close() {
   const std::lock_guard lock(mutex_);
   closed_ = true;
@@ -86,16 +99,18 @@ void Pool::close() {
 
 void Pool::share(const Tensor& tensor, CUstream stream) {
   Lease* lease = std::get_deleter<Lease>(tensor.memory());
-  if (lease == nullptr || lease->allocation.stream == stream) return;
+  if (lease == nullptr) return;
+  CUevent written = lease->last_write();
+  if (lease->allocation.stream == stream && written == lease->pool->last_work()) return;
   const GpuScope scope(lease->pool->gpu_);
-  CU(cuStreamWaitEvent, stream, lease->pool->last_work(), 0);
+  CU(cuStreamWaitEvent, stream, written, 0);
   const std::lock_guard lock(lease->pool->mutex_);
   lease->allocation.shared = true;
 }
 
 void Pool::wait(const Tensor& tensor) {
   if (const Lease* lease = std::get_deleter<Lease>(tensor.memory())) {
-    CU(cuEventSynchronize, lease->pool->last_work());
+    CU(cuEventSynchronize, lease->last_write());
   }
 }
 

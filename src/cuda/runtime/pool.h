@@ -21,6 +21,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   /// Marks the work so far on `stream` as what the pool's tensors wait for.
   void record(CUstream stream);
   CUevent last_work() const { return last_work_.get(); }
+  /// Readers of the tensor wait for this pool's work from now on, whichever pool made it.
+  void note_writing(const Tensor& tensor);
   /// Frees what is idle, and from now on whatever is released.
   void close();
 
