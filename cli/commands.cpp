@@ -78,8 +78,12 @@ Report bench_command(const Arguments& arguments) {
     report.written = arguments.output_path;
   }
   if (!arguments.benchmark.profile) result.profile.clear();
-  if (arguments.benchmark.profile && report.engine.device().kind == Device::Kind::kCpu)
-    report.limits = measure_cpu_limits(arguments.runtime.threads);
+  if (arguments.benchmark.profile) {
+    const Device device = report.engine.device();
+    report.limits = device.kind == Device::Kind::kCpu
+                        ? measure_cpu_limits(arguments.runtime.threads)
+                        : measure_gpu_limits(device, report.engine.build_options().precision);
+  }
   return report;
 }
 

@@ -199,9 +199,8 @@ std::string profile_text(const std::vector<Step>& steps,
   std::string text =
       section("steps, timed one by one", rows, ">>>>>><<<<") + section("totals", totals, "<>>>>>");
   if (!limits) return text;
-  return text +
-         fmt::format("\nmeasured limits: {:.0f} GFLOP/s in float32, {:.1f} GB/s from memory\n",
-                     limits->flops_per_second / 1e9, limits->bytes_per_second / 1e9);
+  return text + fmt::format("\nmeasured limits: {:.0f} GFLOP/s, {:.1f} GB/s from memory\n",
+                            limits->flops_per_second / 1e9, limits->bytes_per_second / 1e9);
 }
 
 std::string benchmark_text(const Benchmark& benchmark, const std::optional<DeviceLimits>& limits) {

@@ -32,7 +32,7 @@ struct TimedRun {
 
 /// The most that a device was seen to do.
 struct DeviceLimits {
-  /// In float32.
+  /// On a CPU, in float32.
   double flops_per_second = 0;
   /// Read from memory that no cache holds.
   double bytes_per_second = 0;
@@ -66,6 +66,8 @@ std::vector<Step> profile(const Engine& engine, const NamedTensors& inputs);
 
 /// Takes a moment, and 512 MB. Zero threads means as many as are allowed.
 DeviceLimits measure_cpu_limits(int threads);
+/// Builds and times a large product and a large copy, which takes seconds.
+DeviceLimits measure_gpu_limits(Device device, Precision precision);
 /// How near a profiled step comes to the nearer limit, where 1 is reaching it. Caches, integers and
 /// Winograd's algorithm can take it past 1.
 double share_of_limit(const Step& step, const DeviceLimits& limits);
