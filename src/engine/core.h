@@ -28,7 +28,6 @@ class Core {
   const RuntimeOptions& runtime() const { return runtime_; }
   plan::Backend& backend() const { return *backend_; }
   const StatePairs& state_pairs() const { return state_pairs_; }
-  /// Refuses an engine that keeps state.
   QueuePool& pool();
 
   /// With every optional input at its default.
