@@ -90,10 +90,8 @@ int Definition::add_input(const std::string& name, onnx::Type type) {
 int Definition::add_constant(const onnx::TensorPtr& tensor) {
   const int value = add_value(tensor->name, new_key(tensor->name), std::ssize(layers));
   importer_.add_initializer(with_name(tensor, values[value].key));
-  layers.push_back({.kind = LayerKind::kConstant,
-                    .name = tensor->name,
-                    .outputs = {value},
-                    .constant = tensor});
+  layers.push_back(
+      {.kind = LayerKind::kConstant, .name = tensor->name, .outputs = {value}, .constant = tensor});
   return value;
 }
 
