@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <array>
+#include <numeric>
 
 #include "base/checked.h"
 #include "base/narrow_float.h"

@@ -192,7 +192,7 @@ Exprs next_states(const Call& call, const ir::Recurrent& settings, const Step& s
 /// What the primitive lacks, as a loop for each direction. It gives the primitive's outputs.
 Exprs run_as_loops(const Call& call, const Layer& layer, const ir::Recurrent& settings, Expr gates,
                    const Exprs& first, Expr extra, const Activations& activations) {
-  const Dim steps = gates.dim(0);
+  const Dim& steps = gates.dim(0);
   const Expr lengths =
       call.has_input(kLengths) ? along_axis(call.indices(kLengths), 0, 2) : call.size_scalar(steps);
   std::vector<Exprs> outputs(first.size() + 1);

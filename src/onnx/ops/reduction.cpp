@@ -106,7 +106,7 @@ Outputs cumulative_sum(Call& call) {
 /// Combines each element with the one 1, 2, 4, ... places before it.
 Expr scan_rows(const Call& call, Expr given, double nothing, Expr (*combine)(Expr, Expr)) {
   const int last = given.rank() - 1;
-  const Dim length = given.dim(last);
+  const Dim& length = given.dim(last);
   Dim rounds = 0;
   for (int bit = 0; bit < 40; ++bit) rounds = rounds + less(std::int64_t{1} << bit, length);
   const auto step = [&](Expr round, const Exprs& carried, const auto&) -> Exprs {
