@@ -2,19 +2,18 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-file(CONFIGURE OUTPUT ingot_shared.cpp CONTENT "")
-add_library(ingot_shared SHARED ${PROJECT_BINARY_DIR}/ingot_shared.cpp)
+add_library(ingot_shared SHARED)
 # Every layer is taken whole, since each may define a part of the public headers.
 foreach(layer base shape ir eval onnx passes plan cpu cuda engine)
-  target_link_libraries(ingot_shared PRIVATE ingot_${layer})
-  set_property(TARGET ingot_shared PROPERTY LINK_LIBRARY_OVERRIDE_ingot_${layer} WHOLE_ARCHIVE)
+  target_sources(ingot_shared PRIVATE $<TARGET_OBJECTS:ingot_${layer}>)
 endforeach()
+target_link_libraries(ingot_shared PRIVATE ingot_engine)
 target_link_options(ingot_shared PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exported_symbols.map)
 target_include_directories(ingot_shared INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(ingot_shared INTERFACE cxx_std_20)
 set_target_properties(ingot_shared PROPERTIES OUTPUT_NAME ingot EXPORT_NAME ingot
-                      VERSION ${PROJECT_VERSION} EXPORT_COMPILE_COMMANDS OFF
+                      VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 if(SKBUILD)
