@@ -358,12 +358,9 @@ void TileProgram::convert(const Workspace& work, DType from_type, Tile from, DTy
   const bool is_flat = from.row_stride == tile.columns && rows.row_stride == tile.columns;
   const std::int64_t height = is_flat ? 1 : tile.rows;
   const std::int64_t width = is_flat ? tile.rows * tile.columns : tile.columns;
-  // Kernels read all three operands, the last two as floats.
-  static constexpr std::array<float, kWidestVector> kZeros{};
-  const TileSource unused{kZeros.data(), 0, 0};
   const TileSource source{from.data, from.row_stride};
   if (vector_cast != nullptr)
-    vector_cast({height, width, {source, unused, unused}, rows.data, rows.row_stride});
+    vector_cast({height, width, {source, source, source}, rows.data, rows.row_stride});
   for (std::int64_t r = 0; vector_cast == nullptr && r < height; ++r) {
     convert_elements(from_type, from.data + r * from.row_stride * from_bytes, to_type,
                      rows.data + r * rows.row_stride * to_bytes, width);

@@ -54,7 +54,10 @@ HWY_INLINE void store_low_bytes(Words v, std::uint8_t* to, Lanes /*lanes*/, std:
   if constexpr (std::is_same_v<Lanes, Part>) std::memcpy(to, some, count);
 }
 
-template <class In, class Out, Vector (*kCompute)(Vector, Vector, Vector)>
+/// Callers repeat an operand in the places that have none, and bytes are too short to read as
+/// floats.
+template <class In, class Out, Vector (*kCompute)(Vector, Vector, Vector),
+          bool kReadsAll = sizeof(In) == sizeof(float)>
 void apply(const TileOperands& operands) {
   const TileOperands tile = operands;
   for (std::int64_t r = 0; r < tile.rows; ++r) {
@@ -64,8 +67,10 @@ void apply(const TileOperands& operands) {
         const auto* row = static_cast<const decltype(element)*>(in.data) + r * in.stride;
         return load(row + (c & in.column_mask), lanes, tile.columns - c);
       };
-      store(kCompute(read(tile.in[0], In()), read(tile.in[1], 0.0F), read(tile.in[2], 0.0F)),
-            out + c, lanes, tile.columns - c);
+      const Vector first = read(tile.in[0], In());
+      const auto other = [&](int i)
+                             INGOT_LAMBDA { return kReadsAll ? read(tile.in[i], 0.0F) : first; };
+      store(kCompute(first, other(1), other(2)), out + c, lanes, tile.columns - c);
     });
   }
 }
@@ -167,10 +172,10 @@ TileOp find_among(Op op) {
   return found;
 }
 
-template <Vector (*kCompute)(Vector, Vector, Vector)>
+template <Vector (*kCompute)(Vector, Vector, Vector), bool kReadsAll = false>
 TileOp from_bytes(DType from) {
-  if (from == DType::kUint8) return apply<std::uint8_t, float, kCompute>;
-  return from == DType::kInt8 ? apply<std::int8_t, float, kCompute> : nullptr;
+  if (from == DType::kUint8) return apply<std::uint8_t, float, kCompute, kReadsAll>;
+  return from == DType::kInt8 ? apply<std::int8_t, float, kCompute, kReadsAll> : nullptr;
 }
 
 template <Vector (*kCompute)(Vector, Vector, Vector)>
@@ -196,7 +201,8 @@ TileOp find_quantize(Op op, DType to) {
 }
 
 constexpr IntegerKernels kKernels{find_among<Op::kAdd, Op::kSub, Op::kMul, Op::kMin, Op::kMax>,
-                                  find_cast, find_quantize, from_bytes<dequantize>, requantize};
+                                  find_cast, find_quantize, from_bytes<dequantize, true>,
+                                  requantize};
 
 }  // namespace
 }  // namespace ingot::cpu::HWY_NAMESPACE
