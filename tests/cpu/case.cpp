@@ -25,12 +25,20 @@ Value* Case::clamp(Value* x, double least, double most) {
   return b.apply(Op::kMin, {b.apply(Op::kMax, {x, number(least)}), number(most)});
 }
 
+bool is_quick() { return std::getenv("INGOT_QUICK_TESTS") != nullptr; }
+
+std::vector<Target> tested_targets() {
+  std::vector<Target> targets = supported_targets();
+  if (is_quick()) targets.resize(1);
+  return targets;
+}
+
 void Case::check(std::vector<Value*> outputs, double tolerance) {
   graph.outputs = outputs;
   const std::vector<Tensor> expected = eval::run_graph(graph, inputs);
   tactics_.clear();
-  for (const Target target : supported_targets()) {
-    for (const int threads : {1, 3}) {
+  for (const Target target : tested_targets()) {
+    for (const int threads : is_quick() ? std::vector{3} : std::vector{1, 3}) {
       const auto backend = make_backend(threads, Precision::kFp32, target);
       test::Compiled compiled(*backend, graph, inputs);
       std::string tactics;
@@ -40,7 +48,7 @@ void Case::check(std::vector<Value*> outputs, double tolerance) {
       }
       if (tactics_.empty()) tactics_ = tactics;
       const std::vector<Tensor> actual = compiled.run(inputs);
-      const std::vector<Tensor> again = compiled.run(inputs);
+      const std::vector<Tensor> again = is_quick() ? actual : compiled.run(inputs);
       for (std::size_t i = 0; i < expected.size(); ++i) {
         ASSERT_TRUE(test::is_close(actual[i], expected[i], tolerance))
             << "output " << i << " on " << backend->description() << ": " << tactics;

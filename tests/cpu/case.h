@@ -10,6 +10,11 @@
 
 namespace ingot::cpu {
 
+/// INGOT_QUICK_TESTS is for the sanitised build, whose kernels are a hundred times slower: each
+/// case then runs once, on the best target.
+bool is_quick();
+std::vector<Target> tested_targets();
+
 using Sizes = std::vector<std::int64_t>;
 using ir::Op;
 using ir::Value;

@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "cpu/backend.h"
+#include "cpu/case.h"
 #include "passes/random_graph.h"
 #include "support/reference.h"
 
@@ -16,7 +17,7 @@ int setting(const char* name, int fallback) {
 void check_graph(int seed, bool large) {
   const test::RandomGraph random(seed, 3 + seed % (large ? 7 : 16), large);
   SCOPED_TRACE(fmt::format("seed {}\n{}", seed, to_text(random.graph())));
-  const std::vector<Target> targets = supported_targets();
+  const std::vector<Target> targets = tested_targets();
   const auto backend =
       make_backend(1 + seed % 3, Precision::kFp32, targets[seed / 3 % targets.size()]);
   const std::vector<Tensor> usual = random.inputs(seed);
@@ -41,7 +42,7 @@ void check_graphs(int usual_count, bool large) {
 }
 
 TEST(RandomGraphs, MatchTheReferenceWhenSmall) { check_graphs(100, false); }
-TEST(RandomGraphs, MatchTheReferenceWhenLarge) { check_graphs(30, true); }
+TEST(RandomGraphs, MatchTheReferenceWhenLarge) { check_graphs(is_quick() ? 2 : 30, true); }
 
 }  // namespace
 }  // namespace ingot::cpu
