@@ -33,4 +33,9 @@ function(ingot_cold_sources)
   endif()
   file(GLOB_RECURSE sources ${ARGN})
   set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    # -O2 implies these, and GCC refuses a precompiled header that was made with other settings.
+    set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS
+                 "$<$<CONFIG:Release>:-munroll-only-small-loops;-mvzeroupper>")
+  endif()
 endfunction()

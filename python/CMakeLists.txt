@@ -11,7 +11,7 @@ file(GLOB native CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${native})
 target_link_libraries(_native PRIVATE ingot_engine Python::NumPy)
 # Other extension modules have their own copies of the libraries linked in here.
-target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
+target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL ${INGOT_PORTABLE_LINK_OPTIONS})
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${INGOT_PACKAGE_DIR}
                       BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/lib")
 

@@ -3,7 +3,9 @@
 # What ccache needs in order to keep objects that were made with a precompiled header.
 export CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1 CCACHE_INODECACHE=1
 
-with_clang=(-DCMAKE_C_COMPILER=clang-14 -DCMAKE_CXX_COMPILER=clang++-14)
+# Clang uses GCC's standard library, and would not find one outside /usr by itself.
+use_gcc_library=--gcc-install-dir=$(dirname "$(realpath -m "$(g++ -print-libgcc-file-name 2>/dev/null)")")
+with_clang=(-DCMAKE_C_COMPILER=clang-22 "-DCMAKE_CXX_COMPILER=clang++-22;$use_gcc_library")
 
 install_debian_packages() {
   if ! command -v dpkg-query >/dev/null; then

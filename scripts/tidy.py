@@ -28,10 +28,12 @@ Flags = tuple[str, ...]
 
 def flags_by_file(build: Path) -> dict[Path, Flags]:
     """The flags that affect parsing. Clang cannot read the build's precompiled headers."""
+    runtime = subprocess.check_output(["g++", "-print-libgcc-file-name"], text=True)
+    library = f"--gcc-install-dir={Path(runtime.strip()).resolve().parent}"
     found = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
-        found[Path(entry["file"]).resolve()] = tuple(filter(FLAG.match, words))
+        found[Path(entry["file"]).resolve()] = (library, *filter(FLAG.match, words))
     return found
 
 
@@ -44,7 +46,7 @@ def must_be_alone(text: str) -> bool:
 
 def tidy(file: Path, flags: Iterable[str]) -> str:
     """What clang-tidy said, if it failed."""
-    command = ["clang-tidy-14", "--quiet", f"--config-file={CONFIG}", str(file), "--", *flags]
+    command = ["clang-tidy-22", "--quiet", f"--config-file={CONFIG}", str(file), "--", *flags]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode == 0:
         return ""

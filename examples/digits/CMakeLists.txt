@@ -1,5 +1,5 @@
 # A project of its own, which uses an installed Ingot.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(predict_digit LANGUAGES CXX)
 
 find_package(ingot 0.1 REQUIRED)

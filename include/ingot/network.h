@@ -2,6 +2,7 @@
 // getter returns a copy. A call that throws changes nothing. All are safe from any thread.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -40,7 +41,7 @@ class NetworkHandle {
 
  private:
   friend class network::Access;
-  std::shared_ptr<network::Definition> network_;
+  std::atomic<std::shared_ptr<network::Definition>> network_;
   int index_;
 };
 

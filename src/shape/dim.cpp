@@ -61,7 +61,8 @@ void collect_symbols(const Dim& dim, std::vector<Symbol>& found) {
 
 Dim substitute_atom(const std::shared_ptr<const Atom>& atom, int id, const Dim& replacement) {
   if (atom->kind == Kind::kSymbol) {
-    return atom->symbol.id == id ? replacement : DimAlgebra::sum({{1, {atom}}});
+    if (atom->symbol.id == id) return replacement;
+    return DimAlgebra::sum({{1, {atom}}});
   }
   const auto arg = [&](std::size_t index) { return atom->args[index].substitute(id, replacement); };
   std::vector<Dim> args{arg(0)};

@@ -13,7 +13,7 @@ using network::read;
 namespace network {
 
 std::shared_ptr<Definition> Access::network_of(const NetworkHandle& handle) {
-  std::shared_ptr<Definition> network = std::atomic_load(&handle.network_);
+  std::shared_ptr<Definition> network = handle.network_.load();
   if (!network) fail(ErrorCode::kInvalidValue, "this handle is closed");
   return network;
 }
@@ -99,10 +99,10 @@ NetworkHandle::NetworkHandle(std::shared_ptr<Definition> network, int index)
     : network_(std::move(network)), index_(index) {}
 
 NetworkHandle::NetworkHandle(const NetworkHandle& other)
-    : network_(std::atomic_load(&other.network_)), index_(other.index_) {}
+    : network_(other.network_.load()), index_(other.index_) {}
 
 NetworkHandle& NetworkHandle::operator=(const NetworkHandle& other) {
-  std::atomic_store(&network_, std::atomic_load(&other.network_));
+  network_ = other.network_.load();
   index_ = other.index_;
   return *this;
 }
@@ -113,7 +113,7 @@ bool NetworkHandle::refers_to_same(const NetworkHandle& other) const {
   return network_ == other.network_ && index_ == other.index_;
 }
 
-void NetworkHandle::release() { std::atomic_store(&network_, {}); }
+void NetworkHandle::release() { network_ = nullptr; }
 
 std::string NetworkTensor::name() const {
   return read(*this, [](Definition& network, int value) { return network.values[value].name; });
