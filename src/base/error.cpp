@@ -96,8 +96,7 @@ std::string to_log_line(const DiagnosticSnapshot& snapshot) {
     const Diagnostic& first = snapshot.diagnostics.front();
     text += fmt::format(", first {}: {}", name_of(first.code), first.description);
   }
-  std::ranges::replace_if(
-      text, [](unsigned char c) { return c < ' '; }, ' ');
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, ' ');
   return text;
 }
 

@@ -91,7 +91,7 @@ InputFile::InputFile(std::string path) : path_(std::move(path)) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   descriptor_ = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor_ < 0) fail_on("open", path_);
-  struct stat status {};
+  struct stat status{};
   if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
     close(descriptor_);
     fail(ErrorCode::kInvalidValue, "cannot read '{}': it is {}; expected a regular file", path_,
@@ -117,7 +117,7 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> destination) con
   const std::size_t moved = transfer_all("read", path_, count, [&](std::size_t done) {
     return pread(descriptor_, &destination[done], count - done, static_cast<off_t>(offset + done));
   });
-  struct stat status {};
+  struct stat status{};
   if (fstat(descriptor_, &status) != 0) fail_on("read", path_);
   if (moved < count || status.st_size != size_ || modification_time(status) != modified_) {
     fail(ErrorCode::kModelDeserializeFailed, "'{}' has changed since it was opened", path_);
@@ -139,7 +139,7 @@ std::vector<std::byte> InputFile::read(std::uint64_t offset, std::uint64_t count
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   check_path("write", path_);
-  struct stat status {};
+  struct stat status{};
   const bool exists = stat(path_.c_str(), &status) == 0;
   if (exists && !S_ISREG(status.st_mode)) {
     descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);

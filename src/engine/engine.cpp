@@ -100,9 +100,8 @@ Engine build(const std::string& path, const BuildOptions& options, const Runtime
 
 Engine build(std::span<const std::byte> model, const BuildOptions& options,
              const RuntimeOptions& runtime) {
-  return guarded([&] {
-    return engine::Core::make_engine({read_model(model, options), options}, runtime);
-  });
+  return guarded(
+      [&] { return engine::Core::make_engine({read_model(model, options), options}, runtime); });
 }
 
 Engine load(const std::string& path, const RuntimeOptions& runtime) {

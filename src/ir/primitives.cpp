@@ -34,7 +34,7 @@ class AttributeList {
   void operator()(const Opaque&) {}
   /// A new primitive with attributes fails to compile until it is listed above.
   template <class T>
-  requires std::is_empty_v<T>
+    requires std::is_empty_v<T>
   void operator()(const T&) {}
 
   std::vector<Dim> values;

@@ -79,8 +79,7 @@ Expr Call::indices(int index) const {
 }
 
 Expr Call::bools(int index) const {
-  return typed_input(
-      index, 0, [](DType type) { return type == DType::kBool; }, "bool");
+  return typed_input(index, 0, [](DType type) { return type == DType::kBool; }, "bool");
 }
 
 std::vector<Dim> Call::sizes(Expr integers) const { return scope_->known().read(integers); }

@@ -188,9 +188,7 @@ TEST(Map, FetchesAndChecksPositions) {
   Value* wild = c.input({30}, DType::kInt64, -3, 20);
   c.check({c.b.fetch(data, {rows, c.b.iota(13)}), c.b.fetch(data, {rows, wild}, Op::kFetchOrZero),
            c.b.fetch(c.input({9}, DType::kInt8, -9, 9), {rows})});
-  EXPECT_THAT(test::error_of([&] {
-                c.run({c.b.fetch(data, {rows, wild})});
-              }),
+  EXPECT_THAT(test::error_of([&] { c.run({c.b.fetch(data, {rows, wild})}); }),
               HasSubstr("is outside axis 1 of a tensor of shape [9, 13]"));
 }
 
@@ -211,9 +209,7 @@ TEST(Movement, ConcatenatesPadsAndGathers) {
 TEST(Movement, RefusesAnIndexOutside) {
   Case c;
   Value* indices = c.input(test::tensor(DType::kInt64, {2}, {1, 5}));
-  EXPECT_THAT(test::error_of([&] {
-                c.run({c.b.gather(c.input({5, 3}), indices, 0)});
-              }),
+  EXPECT_THAT(test::error_of([&] { c.run({c.b.gather(c.input({5, 3}), indices, 0)}); }),
               HasSubstr("index 5 is outside axis 0, whose size is 5"));
 }
 

@@ -470,9 +470,7 @@ TEST(Recurrent, MatchesForEachCell) {
 TEST(Recurrent, RefusesALengthPastTheEnd) {
   Case c;
   Value* lengths = c.input(test::tensor(DType::kInt32, {1}, {9}));
-  EXPECT_THAT(test::error_of([&] {
-                c.run(recurrent(c, {}, {4, 1, 1, 8}, lengths));
-              }),
+  EXPECT_THAT(test::error_of([&] { c.run(recurrent(c, {}, {4, 1, 1, 8}, lengths)); }),
               HasSubstr("sequence length 9 is out of range; expected 0 to 4"));
 }
 

@@ -63,9 +63,7 @@ TEST(Outputs, RefuseAnUnknownNameOrIndex) {
 TEST(Inputs, MustBeDefinedAndHaveAStridePerAxis) {
   const Engine engine = build_add_two();
   EXPECT_THAT(error_of([&] { engine.run({{"x", Tensor()}}); }), HasSubstr("'x' is missing"));
-  EXPECT_THAT(error_of([&] {
-                engine.run({{"x", kOnes[0].tensor, {1}}});
-              }),
+  EXPECT_THAT(error_of([&] { engine.run({{"x", kOnes[0].tensor, {1}}}); }),
               HasSubstr("1 strides for 2 axes"));
 }
 
@@ -158,9 +156,7 @@ TEST_F(EngineFile, SkipsWhatALaterReleaseMarksAsIgnorable) {
     parts.push_back({{'N', 'E', 'X', 'T'}, "news", Section::kIgnorable});
   });
   EXPECT_EQ(to_vector<float>(load(path_, kCpu).run(kOnes).at(0)), std::vector(64, 3.0F));
-  EXPECT_THAT(refusal_after([](auto& parts) {
-                parts.push_back({{'N', 'E', 'X', 'T'}, "news"});
-              }),
+  EXPECT_THAT(refusal_after([](auto& parts) { parts.push_back({{'N', 'E', 'X', 'T'}, "news"}); }),
               HasSubstr("needs a newer Ingot"));
 }
 

@@ -259,10 +259,9 @@ TEST_F(Eval, ChecksOpaqueResultsAndNeverFoldsRandomOnes) {
   };
   EXPECT_FALSE(
       eval::try_constant(*add(ir::Opaque{"Noise", two, false}, {}, {{kFloat32, {2}}}).output()));
-  EXPECT_THAT(error_of([&] {
-                result(add(ir::Opaque{"Short", two}, {}, {{kFloat32, {3}}}).output());
-              }),
-              HasSubstr("is float32[2]; expected float32[3]"));
+  EXPECT_THAT(
+      error_of([&] { result(add(ir::Opaque{"Short", two}, {}, {{kFloat32, {3}}}).output()); }),
+      HasSubstr("is float32[2]; expected float32[3]"));
 }
 
 TEST_F(Eval, FoldsALongChainWithoutRecursion) {

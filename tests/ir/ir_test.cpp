@@ -137,9 +137,7 @@ TEST(Builder, SaysWhatWasGivenAndExpected) {
   EXPECT_THAT(error_of([&] { g.matmul(x, x); }), HasSubstr("must be equal, but are 3 and 2"));
   EXPECT_THAT(error_of([&] { g.reshape(x, {4}); }), HasSubstr("[2, 3] and [4]"));
   EXPECT_THAT(error_of([&] { g.broadcast(x, {4, 3}); }), HasSubstr("2 is neither 1 nor 4"));
-  EXPECT_THAT(error_of([&] {
-                g.apply(Op::kAdd, {x, g.input(kFloat, {2})});
-              }),
+  EXPECT_THAT(error_of([&] { g.apply(Op::kAdd, {x, g.input(kFloat, {2})}); }),
               HasSubstr("equal or 1 to broadcast, but are 3 and 2"));
   EXPECT_THAT(error_of([&] { g.apply(Op::kAdd, {x, integers}); }), HasSubstr("float32 and int32"));
   EXPECT_THAT(error_of([&] { g.gather(x, integers, 2); }), HasSubstr("axis 2"));

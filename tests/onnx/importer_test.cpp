@@ -205,9 +205,7 @@ TEST(Importer, InfersEachNodeAsItIsAddedAndOutlivesMistakes) {
   importer.add_input(declare("x", {"n", 3}));
   importer.add_input(declare("z", {"m", 4}));
   // This one asks for n == m before it finds that 3 is not 4.
-  EXPECT_THAT(error_of([&] {
-                importer.add_node(node("Add", {"x", "z"}, "y"), 0);
-              }),
+  EXPECT_THAT(error_of([&] { importer.add_node(node("Add", {"x", "z"}, "y"), 0); }),
               HasSubstr("y_node"));
   EXPECT_THAT(error_of([&] { importer.add_node(node("Swirl", {"x"}, "y"), 0); }),
               HasSubstr("Swirl"));

@@ -89,9 +89,8 @@ TEST(Reader, UnpacksTypesNarrowerThanAByte) {
 
 TEST(Reader, LetsTheCallerKeepTheWeights) {
   const Tensor tensor = random_tensor(DType::kFloat32, {100}, 1);
-  const std::string file = write_model(holding(tensor), [](const TensorPtr&) {
-    return ExternalData{"kept", 7};
-  });
+  const std::string file =
+      write_model(holding(tensor), [](const TensorPtr&) { return ExternalData{"kept", 7}; });
   EXPECT_LT(file.size(), tensor.byte_size());
   const Model model =
       read_model(bytes(file), [&](const LazyTensor& header, const ExternalData& where) {
@@ -160,9 +159,8 @@ class ReaderOfFiles : public ::testing::Test {
     write_file(root_ / name, bytes(content));
   }
   std::string pointing_at(const std::string& location, std::uint64_t offset = 0) const {
-    return write_model(holding(tensor_), [&](const TensorPtr&) {
-      return ExternalData{location, offset};
-    });
+    return write_model(holding(tensor_),
+                       [&](const TensorPtr&) { return ExternalData{location, offset}; });
   }
   Model open() const { return read_model((root_ / "model/model.onnx").string()); }
   std::string refusal() const {

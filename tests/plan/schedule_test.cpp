@@ -120,9 +120,7 @@ TEST_F(Planner, ProducersWriteOutputsAndAliasesAreCopied) {
   EXPECT_EQ(layers(), "Softmax");
   const Tensor mine = queue_.allocate(kFloat32, {8});
   EXPECT_EQ(check({floats({2, 4})}, {mine})[0].memory(), mine.memory());
-  EXPECT_THAT(error_of([&] {
-                check({floats({3, 4})}, {mine});
-              }),
+  EXPECT_THAT(error_of([&] { check({floats({3, 4})}, {mine}); }),
               HasSubstr("output 0 is float32[8] on cuda:7; expected float32[12]"));
 
   compile({y, y, x, constant(floats({2})), slice_axis(y, 1, 0, 2)});

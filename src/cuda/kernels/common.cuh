@@ -99,7 +99,7 @@ INLINE u32 pack_pair(float low, float high) {
 }
 
 /// N neighbouring elements, moved in the widest accesses.
-template <class T, int N, bool kPaired = kNarrow<T>&& N % 2 == 0>
+template <class T, int N, bool kPaired = kNarrow<T> && N % 2 == 0>
 struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vec {
   T lanes[N];
 

@@ -86,13 +86,11 @@ extern "C" __global__ void __launch_bounds__(kThreads) rows(const __grid_constan
   Sum shift = 0, scale = 1;
   if constexpr (kKind == kSoftmax || kKind == kLogSoftmax) {
     shift = row.fold(-infinity(), same, [](Sum x, Sum y) { return op::max(x, y); });
-    const Sum total = row.fold(
-        0, [=](Sum x) { return op::exp(x - shift); }, add);
+    const Sum total = row.fold(0, [=](Sum x) { return op::exp(x - shift); }, add);
     scale = kKind == kSoftmax ? 1 / total : op::log(total);
   } else {
     if constexpr (kKind == kCentered) shift = row.fold(0, same, add) * (Sum(1) / a.columns);
-    const Sum squares = row.fold(
-        0, [=](Sum x) { return (x - shift) * (x - shift); }, add);
+    const Sum squares = row.fold(0, [=](Sum x) { return (x - shift) * (x - shift); }, add);
     scale = rsqrt(squares * (Sum(1) / a.columns) + Sum(epsilon()));
   }
   if (wanted != index) return;

@@ -61,9 +61,7 @@ struct e8m0fnu {
 };
 
 template <class T>
-concept IsTinyFloat = requires(T x) {
-  x.wide();
-};
+concept IsTinyFloat = requires(T x) { x.wide(); };
 
 /// `Byte` gives the sign. Making one wraps.
 template <class Byte, int kBits>

@@ -24,7 +24,7 @@ constexpr const char* kInputNames[] = {"x", "hidden_state", "cell_state", "seque
 
 struct Part {
   const char* name;
-  Tensor GateWeights::*member;
+  Tensor GateWeights::* member;
 };
 constexpr Part kInputWeights{"input", &GateWeights::input};
 constexpr Part kRecurrentWeights{"recurrent", &GateWeights::recurrent};

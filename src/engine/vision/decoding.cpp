@@ -136,7 +136,7 @@ class BoxDecoder {
   }
 
   NetworkTensor in_source_pixels(NetworkTensor boxes, const PreparedImage& image) const {
-    const auto per_corner = [&](Dimension ImageAxis::*field) {
+    const auto per_corner = [&](Dimension ImageAxis::* field) {
       const Dimension& x = image.columns.*field;
       const Dimension& y = image.rows.*field;
       return cast(network_, Dimensions{x, y, x, y}, kReal);
