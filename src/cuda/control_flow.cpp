@@ -14,8 +14,8 @@ int partner_of(std::span<const Control> steps, int index, int direction) {
   for (int depth = 0;;) {
     const Control control = steps[index += direction];
     if (control == Control::kElse && depth == 0) return index;
-    if (control == Control::kIf || control == Control::kLoop) depth += direction;
-    if (control == Control::kEndIf || control == Control::kNextTrip) depth -= direction;
+    if (opens_region(control)) depth += direction;
+    if (closes_region(control)) depth -= direction;
     if (depth < 0) return index;
   }
 }
@@ -92,7 +92,7 @@ void follow_steps(std::span<const Control> steps, CUstream stream,
   for (int i = 0; i < std::ssize(steps); ++i) {
     check_cancelled();
     launch(i);
-    const bool opens = steps[i] == Control::kIf || steps[i] == Control::kLoop;
+    const bool opens = opens_region(steps[i]);
     if (steps[i] == Control::kElse || (opens && !decision(i))) {
       i = partner_of(steps, i, 1);
     } else if (steps[i] == Control::kNextTrip && decision(i)) {
@@ -106,7 +106,7 @@ void capture_steps(const Gpu& gpu, std::span<const Control> steps, CUstream stre
   std::list<Conditional> open;
   for (int i = 0; i < std::ssize(steps); ++i) {
     CUstream current = open.empty() ? stream : open.back().stream();
-    const bool opens = steps[i] == Control::kIf || steps[i] == Control::kLoop;
+    const bool opens = opens_region(steps[i]);
     if (opens) open.emplace_back(gpu, current);
     launch(i, current, open.empty() ? 0 : open.back().handle());
     if (opens) {

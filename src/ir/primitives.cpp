@@ -27,7 +27,10 @@ class AttributeList {
   void operator()(const Attention& p) {
     add(p.scale, p.zero_masked_rows, p.causal, p.causal_offset);
   }
-  void operator()(const Recurrent& p) { add(p.cell, p.reverse, p.reset_after_product); }
+  void operator()(const Recurrent& p) {
+    add(p.cell, p.reverse, p.reset_after_product, p.couples_gates);
+    for (const auto& [kind, alpha, beta, clip] : p.activations) add(kind, alpha, beta, clip);
+  }
   void operator()(const Loop& p) { add(p.carried_count); }
   void operator()(const Constant&) {}
   void operator()(const If&) {}
@@ -72,6 +75,20 @@ std::string name_of(const Primitive& primitive) {
       "Pool",     "Attention", "Recurrent", "If",        "Loop",   "Opaque",  "QuantizedMatMul"};
   static_assert(kNames.size() == std::variant_size_v<Primitive>);
   return kNames[primitive.index()];
+}
+
+std::vector<Activation> usual_activations(Recurrent::Cell cell) {
+  using enum Activation::Kind;
+  if (cell == Recurrent::Cell::kLstm) return {{kSigmoid}, {kTanh}, {kTanh}};
+  if (cell == Recurrent::Cell::kGru) return {{kSigmoid}, {kTanh}};
+  return {{cell == Recurrent::Cell::kRelu ? kRelu : kTanh}};
+}
+
+std::vector<Activation> activations_of(const Recurrent& recurrent, std::int64_t direction) {
+  std::vector<Activation> usual = usual_activations(recurrent.cell);
+  if (recurrent.activations.empty()) return usual;
+  const auto first = recurrent.activations.begin() + direction * std::ssize(usual);
+  return {first, first + std::ssize(usual)};
 }
 
 bool is_view(const Primitive& primitive) {

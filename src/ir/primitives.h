@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <span>
 #include <string>
@@ -168,13 +169,38 @@ struct Attention {
   Dim causal_offset = 0;
 };
 
+/// One of ONNX's functions for the gates of a recurrent layer, with ONNX's alpha and beta.
+struct Activation {
+  enum class Kind : std::uint8_t {
+    kSigmoid,
+    kTanh,
+    kRelu,
+    kSoftsign,
+    kSoftplus,
+    kLeakyRelu,
+    kThresholdedRelu,
+    kElu,
+    kAffine,
+    kScaledTanh,
+    kHardSigmoid,
+  };
+  Kind kind = Kind::kSigmoid;
+  float alpha = 0;
+  float beta = 0;
+  /// The argument is first clamped to this magnitude.
+  float clip = std::numeric_limits<float>::infinity();
+
+  bool operator==(const Activation&) const = default;
+};
+
 /// The part of a recurrent layer that cannot leave the loop, with ONNX's gate order (LSTM: i o f c;
-/// GRU: z r h), its default activations and D directions. Inputs:
+/// GRU: z r h) and D directions. Inputs:
 ///   0 gates [T, B, D, G * H]: the input's product, with every bias that can be added ahead
 ///   1 recurrent weights [D, G * H, H]
 ///   2 first hidden state [D, B, H]
 ///   3 LSTM: first cell state [D, B, H]. GRU: recurrent bias of the h gate [D, H]. Others: unused
 ///   4 optional int32 lengths [B]; results past a row's length are zero
+///   5 LSTM: optional peepholes [D, 3 * H], for i, o and f
 /// Outputs: every state [T, B, D, H], the last [D, B, H] and, for LSTM, the last cell state.
 struct Recurrent {
   enum class Cell : std::uint8_t { kTanh, kRelu, kLstm, kGru };
@@ -183,7 +209,15 @@ struct Recurrent {
   bool reverse = false;
   /// GRU: the reset gate scales the recurrent product, not the state that enters it.
   bool reset_after_product = true;
+  /// LSTM: the forget gate is one minus the input gate.
+  bool couples_gates = false;
+  /// For each direction in turn, in place of `usual_activations`. Empty keeps those.
+  std::vector<Activation> activations = {};
 };
+
+/// Of one direction. LSTM: for the gates, the candidate and the cell state. GRU: the first two.
+std::vector<Activation> usual_activations(Recurrent::Cell cell);
+std::vector<Activation> activations_of(const Recurrent& recurrent, std::int64_t direction);
 
 // Control flow. A region is closed: whatever it captures is one of its inputs. A symbol in the
 // shape of a region's input is bound each time that the region is entered, if the region lists it
@@ -197,6 +231,7 @@ struct If {
 
 /// (int64 trip limit, bool go, carried..., captured...) -> last carried..., stacked....
 /// The body maps (int64 trip, go, carried..., captured...) to (go, carried..., to be stacked...).
+/// Unless the node defines its length, a stack may have more rows than trips; those hold anything.
 struct Loop {
   std::shared_ptr<Graph> body;
   int carried_count = 0;

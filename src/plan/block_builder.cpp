@@ -192,6 +192,7 @@ class BlockBuilder {
     const ir::Value* whole = node.output();
     const Operand source = resolve(node.inputs[0]);
     Operand end = add_buffer(Buffer::Kind::kScratch, 0, whole->dtype, whole->shape);
+    plan_.buffers[end.buffer].is_appended = true;
     operands_[whole] = end;
     end.layout = dense_layout(source.layout.shape);
     end.layout.offset = element_count(whole->shape) - element_count(source.layout.shape);

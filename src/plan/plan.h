@@ -37,6 +37,8 @@ struct Buffer {
   /// The steps that write it first and read it last.
   int first_step = 0;
   int last_step = 0;
+  /// An output whose start the caller has filled: the block writes only its end.
+  bool is_appended = false;
 };
 
 using Sources = std::unordered_set<const LazyTensor*>;
@@ -58,7 +60,18 @@ struct Weight {
 /// outputs are copies of its last inputs, which are dense; one that has an extra axis takes its
 /// copy at the trip's index. Before those inputs come the condition, for kIf, or the condition and
 /// the limit, for kLoop and kNextTrip.
-enum class Control : std::uint8_t { kNone, kIf, kElse, kEndIf, kLoop, kNextTrip };
+///
+/// A branch or a body that holds for only some sizes starts with a kRefusal, which has only the
+/// state. At other sizes it stands for the whole region, and fails a run that enters it.
+enum class Control : std::uint8_t { kNone, kIf, kElse, kEndIf, kLoop, kNextTrip, kRefusal };
+
+/// Of a whole branch or loop, so kElse does neither.
+inline bool opens_region(Control control) {
+  return control == Control::kIf || control == Control::kLoop;
+}
+inline bool closes_region(Control control) {
+  return control == Control::kEndIf || control == Control::kNextTrip;
+}
 
 /// A node with its views resolved. An operand that the program loads has the output's shape, with
 /// strides of 0 where it repeats. So has an Attention's bias that of the scores, and a batched
@@ -70,6 +83,8 @@ struct Step {
   std::vector<Operand> outputs;
   std::vector<ir::Origin> origins;
   Control control = Control::kNone;
+  /// For kRefusal, the region's Require nodes.
+  std::vector<const ir::Node*> requirements = {};
 };
 
 struct Plan {
