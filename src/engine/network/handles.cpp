@@ -110,7 +110,7 @@ NetworkHandle& NetworkHandle::operator=(const NetworkHandle& other) {
 std::optional<int> NetworkHandle::line() const { return Access::network_of(*this)->line; }
 
 bool NetworkHandle::refers_to_same(const NetworkHandle& other) const {
-  return network_ == other.network_ && index_ == other.index_;
+  return network_.load() == other.network_.load() && index_ == other.index_;
 }
 
 void NetworkHandle::release() { network_ = nullptr; }
