@@ -6,6 +6,7 @@
 #include "cuda/queue.h"
 #include "cuda/runtime/compiler.h"
 #include "cuda/runtime/pool.h"
+#include "cuda/runtime/transfer.h"
 
 namespace ingot::cuda {
 namespace {
@@ -48,12 +49,18 @@ void share_with_stream(const Tensor& tensor, std::uintptr_t stream) {
 }
 
 Tensor copy_to_host(const Tensor& tensor) {
-  const GpuScope scope(open_gpu(tensor.device().index));
-  Tensor copy = uninitialized(tensor.dtype(), tensor.shape());
+  const Gpu& gpu = open_gpu(tensor.device().index);
+  const GpuScope scope(gpu);
   Pool::wait(tensor);
-  if (copy.byte_size() > 0)
-    CU(cuMemcpyDtoH, bytes_of(copy), address_of(bytes_of(tensor)), copy.byte_size());
-  return copy;
+  const Tensor started = start_download(gpu, tensor, nullptr);
+  CU(cuStreamSynchronize, nullptr);
+  return finish_download(started);
+}
+
+Tensor copy_for_upload(const StridedTensor& source, int index) {
+  const Gpu& gpu = open_gpu(index);
+  const GpuScope scope(gpu);
+  return copy_for_upload(gpu, source);
 }
 
 }  // namespace ingot::cuda

@@ -23,5 +23,7 @@ void share_with_stream(const Tensor& tensor, std::uintptr_t stream);
 
 /// Waits for the tensor, which needs no engine any more, and copies it.
 Tensor copy_to_host(const Tensor& tensor);
+/// A dense copy of a host array, in the host memory that the GPU reads fastest. It must not change.
+Tensor copy_for_upload(const StridedTensor& source, int index);
 
 }  // namespace ingot::cuda

@@ -4,6 +4,7 @@
 
 #include "cuda/runtime/parallel.h"
 #include "cuda/tuner.h"
+#include "plan/block_builder.h"
 
 namespace ingot::cuda {
 namespace {
@@ -28,6 +29,8 @@ Block::Block(const Gpu& gpu, plan::Plan plan, const SymbolValues& usual, Precisi
     std::vector<Choice>& choices = choices_.emplace_back();
     for (Tactic& tactic : tactics) choices.push_back({std::move(tactic)});
   }
+  for (const plan::Step& step : plan_.steps)
+    symbol_ids_.push_back(plan::symbols_mentioned(plan_, {&step, 1}));
   place_weights();
   const Owned<CUstream> stream = make_stream(gpu);
   compute_weights(std::vector<bool>(copies_.size(), true),

@@ -24,6 +24,8 @@ class Block : public plan::Block {
   plan::Commit stage_weights(const std::vector<bool>& stale) override;
 
   const Choice& choice(int step, const SymbolValues& symbols) const;
+  /// The symbols on which a step's launch depends.
+  const std::vector<int>& symbol_ids(int step) const { return symbol_ids_[step]; }
   /// By buffer: the addresses of the weights that some tactic reads as they are.
   const std::vector<CUdeviceptr>& weight_addresses() const { return weight_addresses_; }
 
@@ -42,6 +44,7 @@ class Block : public plan::Block {
   const Gpu& gpu_;
   plan::Plan plan_;
   std::vector<std::vector<Choice>> choices_;
+  std::vector<std::vector<int>> symbol_ids_;
   std::vector<CUdeviceptr> weight_addresses_;
   /// By weight.
   std::vector<std::vector<Copy>> copies_;

@@ -1,11 +1,11 @@
-// Runs blocks in one arena, as one CUDA graph for each shape that recurs.
+// Runs blocks in one arena, as CUDA graphs once their launches recur.
 #pragma once
 
 #include <list>
 #include <map>
 #include <span>
 
-#include "cuda/block.h"
+#include "cuda/replay.h"
 
 namespace ingot::cuda {
 
@@ -14,7 +14,6 @@ class Executor {
  public:
   /// Captures on `own_stream`.
   Executor(const Gpu& gpu, CUstream own_stream);
-  ~Executor();
 
   void run(const Block& block, const SymbolValues& symbols, std::span<const Tensor> inputs,
            std::span<const Tensor> outputs, CUstream stream);
@@ -28,15 +27,33 @@ class Executor {
   void check_fault();
 
  private:
-  struct Binding;
-  using Key = std::pair<const Block*, std::vector<std::int64_t>>;
+  using Sizes = std::vector<std::int64_t>;
+  using Key = std::pair<const Block*, Sizes>;
 
-  Binding& bind(const Block& block, const SymbolValues& symbols);
+  struct Entry {
+    Key key;
+    Binding binding;
+    int first_code = 0;
+    std::shared_ptr<Replay> replay = nullptr;
+    /// What it has cost to have no graph of its own, in changed nodes.
+    std::size_t debt = 0;
+  };
+  struct History {
+    int first_step = 0;
+    Sizes sizes = {};
+    /// From the sizes before those.
+    Sizes change = {};
+  };
+
+  Entry& bind(const Block& block, const SymbolValues& symbols);
   CUdeviceptr reserve_arena(std::int64_t bytes);
-  Frame frame_of(const Binding& binding, int index, CUstream stream);
-  void follow(const Binding& binding, CUstream stream,
+  Frame frame_of(const Entry& entry, int index, CUstream stream);
+  void follow(const Entry& entry, CUstream stream,
               const std::function<void(int, const Frame&)>& launch);
-  void build_graph(Binding& binding);
+  /// Returns whether the entry's graph is now ready to launch.
+  bool prepare_graph(Entry& entry);
+  bool build_graph(Entry& entry);
+  void look_ahead(const Entry& entry);
 
   const Gpu& gpu_;
   CUstream own_stream_;
@@ -44,14 +61,14 @@ class Executor {
   DeviceMemory arena_;
   std::int64_t arena_bytes_ = 0;
   /// The most recently used first.
-  std::list<Binding> bindings_;
-  std::map<Key, std::list<Binding>::iterator> by_key_;
+  std::list<Entry> entries_;
+  std::map<Key, std::list<Entry>::iterator> by_key_;
+  std::map<const Block*, History> histories_;
   /// Host memory that kernels write to.
   std::shared_ptr<volatile int> fault_;
-  bool has_run_loops_ = false;
+  bool has_run_control_flow_ = false;
   /// A step's fault code is one more than its index here.
   std::vector<const plan::Step*> steps_;
-  std::map<const Block*, int> first_step_;
 };
 
 }  // namespace ingot::cuda

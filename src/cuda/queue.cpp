@@ -1,10 +1,12 @@
 #include "cuda/queue.h"
 
+#include <algorithm>
 #include <deque>
 #include <tuple>
 
 #include "cuda/executor.h"
 #include "cuda/runtime/pool.h"
+#include "cuda/runtime/transfer.h"
 #include "plan/block_builder.h"
 
 namespace ingot::cuda {
@@ -69,15 +71,9 @@ class Queue : public plan::Queue {
     const GpuScope scope(gpu_);
     Tensor copy = allocate(tensor.dtype(), tensor.shape());
     if (tensor.byte_size() == 0) return copy;
-    CU(cuMemcpyHtoDAsync, address_of(bytes_of(copy)), bytes_of(tensor), tensor.byte_size(),
-       stream_);
+    if (auto staged = upload(gpu_, tensor, address_of(bytes_of(copy)), stream_))
+      keep_until_done({*std::move(staged)});
     pool_->record(stream_);
-    // Only pinned memory is still being read now.
-    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    unsigned known_type = 0;
-    void* answer = &known_type;
-    CU(cuPointerGetAttributes, 1, &attribute, &answer, address_of(bytes_of(tensor)));
-    if (known_type != 0) CU(cuStreamSynchronize, stream_);
     return copy;
   }
 
@@ -109,20 +105,18 @@ class Queue : public plan::Queue {
     std::vector<Tensor> copies(tensors.begin(), tensors.end());
     for (Tensor& tensor : copies) {
       if (tensor.device().kind == Device::Kind::kCpu) continue;
-      Pool::share(tensor, stream_);
-      const CUdeviceptr source = address_of(bytes_of(tensor));
-      tensor = uninitialized(tensor.dtype(), tensor.shape());
-      if (tensor.byte_size() > 0)
-        CU(cuMemcpyDtoHAsync, bytes_of(tensor), source, tensor.byte_size(), stream_);
+      Pool::await(tensor, stream_);
+      tensor = start_download(gpu_, tensor, stream_);
     }
     pool_->record(stream_);
     synchronize();
+    for (Tensor& tensor : copies) tensor = finish_download(tensor);
     return copies;
   }
 
   void run(const plan::Block& block, const SymbolValues& symbols, std::span<const Tensor> inputs,
            std::span<const Tensor> outputs) override {
-    enqueue({inputs, outputs}, [&] {
+    enqueue(inputs, outputs, [&] {
       executor_->run(static_cast<const Block&>(block), symbols, inputs, outputs, stream_);
     });
     for (const Tensor& output : outputs) pool_->note_writing(output);
@@ -130,7 +124,7 @@ class Queue : public plan::Queue {
 
   void launch(std::span<const Tensor> tensors,
               const std::function<void(std::uintptr_t)>& work) override {
-    enqueue({tensors}, [&] { work(address_of(stream_)); });
+    enqueue({}, tensors, [&] { work(address_of(stream_)); });
   }
 
   std::vector<plan::StepReport> profile(const plan::Block& block, const SymbolValues& symbols,
@@ -157,14 +151,15 @@ class Queue : public plan::Queue {
   };
 
   template <class Work>
-  void enqueue(std::initializer_list<std::span<const Tensor>> touched, Work work) {
+  void enqueue(std::span<const Tensor> read, std::span<const Tensor> written, Work work) {
     const GpuScope scope(gpu_);
+    for (const Tensor& tensor : read) Pool::await(tensor, stream_);
+    // The caller may go on with a result on this stream.
+    for (const Tensor& tensor : written) Pool::share(tensor, stream_);
     std::vector<Tensor> foreign;
-    for (const auto tensors : touched) {
-      for (const Tensor& tensor : tensors) {
-        Pool::share(tensor, stream_);
-        if (!pool_->owns(tensor)) foreign.push_back(tensor);
-      }
+    for (const auto tensors : {read, written}) {
+      std::ranges::copy_if(tensors, std::back_inserter(foreign),
+                           [&](const Tensor& tensor) { return !pool_->owns(tensor); });
     }
     work();
     pool_->record(stream_);

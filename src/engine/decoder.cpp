@@ -8,6 +8,7 @@
 #include "engine/core.h"
 #include "engine/guarded.h"
 #include "engine/promotion.h"
+#include "ingot/arrays.h"
 #include "onnx/operators.h"
 #include "onnx/reader.h"
 
@@ -74,7 +75,8 @@ struct DecoderState {
   DecoderState(const std::string& path, const BuildOptions& options, const RuntimeOptions& runtime)
       : recipe{for_decoding(onnx::read_model(path)), options},
         backend(make_backend(runtime, options.precision)),
-        weights(recipe.model, false) {
+        weights(recipe.model, false),
+        queues(*backend, runtime.concurrent_runs) {
     promote_layers(recipe.model, recipe.options, runtime.threads);
     compile(later, true);
     if (is_merged(recipe.model)) compile(first, false);
@@ -107,18 +109,21 @@ struct DecoderState {
   /// Only a merged decoder has the first.
   DecoderStage first;
   DecoderStage later;
+  /// A run borrows one, so that a decoding costs only its cache.
+  QueuePool queues;
 };
 
 struct DecodingState {
   explicit DecodingState(std::shared_ptr<DecoderState> shared)
-      : decoder(std::move(shared)),
-        queue(decoder->backend->make_queue()),
-        held(decoder->later.cache.size()) {}
+      : decoder(std::move(shared)), held(decoder->later.cache.size()) {}
 
   Outputs run(const NamedTensors& given) {
-    queue->begin(0);
+    const QueuePool::Loan loan = decoder->queues.borrow();
+    plan::Queue& queue = *loan;
+    const std::optional<Stream> stream = stream_for(given);
+    queue.begin(stream);
     std::vector<Held> next = held;
-    NamedTensors inputs = take_given_pasts(given, next);
+    NamedTensors inputs = take_given_pasts(queue, given, next);
     const bool is_first = decoder->first.compiled && !next[0].tensor.defined();
     const DecoderStage& stage = is_first ? decoder->first : decoder->later;
     const NamedTensors own = inputs;
@@ -126,28 +131,27 @@ struct DecodingState {
       inputs.push_back({stage.cache[i].past.name, past_input(stage, stage.cache[i], next[i], own)});
     }
     NamedTensors results =
-        stage.compiled->enqueue(*queue, inputs, 0, make_room(stage, inputs, next)).named();
+        stage.compiled->enqueue(queue, inputs, stream, make_room(queue, stage, inputs, next))
+            .named();
     for (std::size_t i = 0; i < next.size(); ++i) {
       const auto present = std::ranges::find(results, stage.cache[i].present, &NamedTensor::name);
       // A merged decoder gives an empty present for what it does not change.
       if (!stage.cache[i].growing_axis && present->tensor.element_count() > 0) {
-        next[i] = hold(i, strided(present->tensor));
+        next[i] = hold(queue, i, strided(present->tensor));
       }
       results.erase(present);
     }
-    Outputs outputs = to_outputs(results);
+    Outputs outputs = to_outputs(queue, results);
     held = std::move(next);
     return outputs;
   }
 
   NamedTensors cache() {
-    queue->begin(0);
     NamedTensors copies;
     for (std::size_t i = 0; i < held.size(); ++i) {
       if (!held[i].tensor.defined()) continue;
       const CacheEntry& entry = decoder->later.cache[i];
-      const StridedTensor view =
-          strided(convert(queue->to_host({&held[i].tensor, 1})[0], entry.past.dtype));
+      const StridedTensor view = strided(to_host(held[i].tensor, entry.past.dtype));
       copies.push_back(
           {entry.past.name,
            densify(entry.growing_axis ? with_axis_moved(view, 0, *entry.growing_axis) : view)});
@@ -156,13 +160,12 @@ struct DecodingState {
   }
 
   std::shared_ptr<DecoderState> decoder;
-  std::unique_ptr<plan::Queue> queue;
   std::vector<Held> held;
   std::mutex mutex;
 
  private:
   /// Copies a past that is in the model's own layout.
-  Held hold(std::size_t index, StridedTensor view) const {
+  Held hold(plan::Queue& queue, std::size_t index, StridedTensor view) const {
     const CacheEntry& entry = decoder->later.cache[index];
     if (view.shape.size() != entry.past.shape.size() ||
         is_float(view.dtype) != is_float(entry.past.dtype)) {
@@ -172,13 +175,14 @@ struct DecodingState {
     }
     if (entry.growing_axis) view = with_axis_moved(std::move(view), *entry.growing_axis, 0);
     const Tensor copy = view.device.kind == Device::Kind::kCpu
-                            ? queue->to_device(convert(densify(view), entry.stored))
-                            : queue->densify(view, entry.stored);
+                            ? queue.to_device(convert(densify(view), entry.stored))
+                            : queue.densify(view, entry.stored);
     return {copy, copy.element_count()};
   }
 
   /// Returns the other inputs.
-  NamedTensors take_given_pasts(const NamedTensors& given, std::vector<Held>& next) const {
+  NamedTensors take_given_pasts(plan::Queue& queue, const NamedTensors& given,
+                                std::vector<Held>& next) const {
     const std::vector<CacheEntry>& entries = decoder->later.cache;
     NamedTensors others;
     for (const NamedTensor& input : given) {
@@ -193,7 +197,7 @@ struct DecodingState {
       if (view.strides.size() != view.shape.size()) {
         fail(ErrorCode::kInvalidValue, "'{}' must have one stride for each axis", input.name);
       }
-      next[entry - entries.begin()] = hold(entry - entries.begin(), view);
+      next[entry - entries.begin()] = hold(queue, entry - entries.begin(), view);
     }
     return others;
   }
@@ -229,7 +233,7 @@ struct DecodingState {
   }
 
   /// Lengthens each growing entry to its present, and returns those as the run's destinations.
-  NamedTensors make_room(const DecoderStage& stage, const NamedTensors& inputs,
+  NamedTensors make_room(plan::Queue& queue, const DecoderStage& stage, const NamedTensors& inputs,
                          std::vector<Held>& next) const {
     const Signature& signature = stage.compiled->signature();
     const Device device = decoder->backend->device();
@@ -244,7 +248,7 @@ struct DecodingState {
           symbols);
       const std::int64_t needed = checked_count(shape);
       if (needed > next[i].capacity || !next[i].tensor.defined()) {
-        next[i] = enlarged(next[i].tensor, entry.stored, needed);
+        next[i] = enlarged(queue, next[i].tensor, entry.stored, needed);
       }
       next[i].tensor = Tensor(entry.stored, shape, next[i].tensor.memory(), device);
       destinations.push_back({entry.present, next[i].tensor});
@@ -253,25 +257,25 @@ struct DecodingState {
   }
 
   /// At least doubles, so that all the moves together cost less than twice the final cache.
-  Held enlarged(const Tensor& old, DType dtype, std::int64_t needed) const {
+  static Held enlarged(plan::Queue& queue, const Tensor& old, DType dtype, std::int64_t needed) {
     const std::int64_t count = old.element_count();
     // Repeating is the one way in which any queue copies into more room.
     const Tensor memory =
         count == 0
-            ? queue->allocate(dtype, {checked_mul(needed, 2)})
-            : queue->densify(
+            ? queue.allocate(dtype, {checked_mul(needed, 2)})
+            : queue.densify(
                   {dtype, {needed / count + 1, count}, {0, 1}, old.memory(), old.device()}, dtype);
     return {memory, memory.element_count()};
   }
 
-  Outputs to_outputs(const NamedTensors& results) const {
+  static Outputs to_outputs(plan::Queue& queue, const NamedTensors& results) {
     const auto names = std::make_shared<std::vector<std::string>>();
     std::vector<Tensor> tensors;
     for (const NamedTensor& result : results) {
       names->push_back(result.name);
       tensors.push_back(result.tensor);
     }
-    return {names, queue->to_host(tensors)};
+    return {names, queue.to_host(tensors)};
   }
 };
 

@@ -59,26 +59,6 @@ Operand repeated(Operand operand, const Shape& shape) {
   return operand;
 }
 
-std::vector<int> symbols_mentioned(const Plan& plan) {
-  std::set<int> ids;
-  const auto note = [&](const Dim& dim) {
-    for (const Symbol& symbol : dim.symbols()) ids.insert(symbol.id);
-  };
-  for (const Buffer& buffer : plan.buffers) note(buffer.bytes);
-  for (const Step& step : plan.steps) {
-    std::ranges::for_each(attributes_of(step.primitive), note);
-    for (const ir::Instruction& instruction : step.program) note(instruction.size);
-    for (const auto* operands : {&step.inputs, &step.outputs}) {
-      for (const Operand& operand : *operands) {
-        std::ranges::for_each(operand.layout.shape, note);
-        std::ranges::for_each(operand.layout.strides, note);
-        note(operand.layout.offset);
-      }
-    }
-  }
-  return {ids.begin(), ids.end()};
-}
-
 class BlockBuilder {
  public:
   BlockBuilder(const WeightProgram& weights, const Backend& backend)
@@ -91,7 +71,7 @@ class BlockBuilder {
     }
     for (const ir::Node* node : block.nodes) add_node(*node);
     for (int i = 0; i < std::ssize(block.outputs); ++i) add_output(block.outputs[i], i);
-    plan_.symbol_ids = symbols_mentioned(plan_);
+    plan_.symbol_ids = symbols_mentioned(plan_, plan_.steps);
     find_lifetimes(plan_);
     return std::move(plan_);
   }
@@ -318,6 +298,26 @@ class BlockBuilder {
 }  // namespace
 
 ir::Program copy_program(DType dtype) { return {{ir::Op::kLoad, ir::held_type(dtype)}}; }
+
+std::vector<int> symbols_mentioned(const Plan& plan, std::span<const Step> steps) {
+  std::set<int> ids;
+  const auto note = [&](const Dim& dim) {
+    for (const Symbol& symbol : dim.symbols()) ids.insert(symbol.id);
+  };
+  for (const Step& step : steps) {
+    std::ranges::for_each(attributes_of(step.primitive), note);
+    for (const ir::Instruction& instruction : step.program) note(instruction.size);
+    for (const auto* operands : {&step.inputs, &step.outputs}) {
+      for (const Operand& operand : *operands) {
+        std::ranges::for_each(operand.layout.shape, note);
+        std::ranges::for_each(operand.layout.strides, note);
+        note(operand.layout.offset);
+        note(plan.buffers[operand.buffer].bytes);
+      }
+    }
+  }
+  return {ids.begin(), ids.end()};
+}
 
 Plan make_plan(const BlockGraph& block, const WeightProgram& weights, const Backend& backend) {
   return BlockBuilder(weights, backend).build(block);

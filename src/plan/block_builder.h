@@ -19,6 +19,9 @@ struct BlockGraph {
 
 Plan make_plan(const BlockGraph& block, const WeightProgram& weights, const Backend& backend);
 
+/// The ids of the symbols on which some of a plan's steps depend.
+std::vector<int> symbols_mentioned(const Plan& plan, std::span<const Step> steps);
+
 /// The program of a Map that copies its one operand.
 ir::Program copy_program(DType dtype);
 

@@ -169,3 +169,13 @@ def test_a_cache_that_a_library_reads_is_kept(tmp_path, device):
         for count in range(1, 6):
             x, seen = tokens[:, count - 1 : count], tokens[:, :count]
             assert_close(decoding.run({"x": x})["y"], np.tanh(x @ seen.mT) @ seen)
+
+
+def test_a_long_run_of_single_tokens_and_then_a_jump(tmp_path, device):
+    """A GPU prepares each next length ahead, and the guess is wrong at the end."""
+    path = save(PLAIN, tmp_path)
+    expected, actual = (ingot.Decoder(path, device=name) for name in ("cpu", device))
+    for _ in range(2):
+        decodings = expected.start(), actual.start()
+        for seed, length in enumerate([1] * 12 + [2, 1]):
+            assert_close(*(each.run({"ids": ids(length, seed)})["y"] for each in decodings))

@@ -95,6 +95,26 @@ def test_one_engine_serves_every_shape(device, shapes):
         check_encoder(engine.run(inputs), inputs)
 
 
+def test_lengths_that_alternate_or_creep_up_share_a_context(device):
+    """On a GPU, they take over each other's graphs before they get their own."""
+    context = ingot.build(models.encoder(), device=device, shapes={"ids": (2, 16)}).context()
+    lengths = [24, *[14, 15, 17] * 5, *range(13, 19), 14]
+    feeds = [encoder_inputs(2, length, seed) for seed, length in enumerate(lengths)]
+    for inputs, outputs in [(inputs, context.enqueue(inputs)) for inputs in feeds]:
+        check_encoder(outputs, inputs)
+
+
+def test_large_inputs_may_change_as_soon_as_they_are_enqueued(device):
+    context = ingot.build(models.identity("int64"), device=device).context()
+    x = np.arange(3 * 180_001).reshape(3, -1)
+    results = []
+    for _ in range(2):
+        results.append((context.enqueue({"x": x})["y"], x.copy()))
+        x += 1
+    for actual, expected in results:
+        np.testing.assert_array_equal(np.asarray(actual), expected)
+
+
 @pytest.mark.parametrize("concurrent_runs", [1, 8])
 def test_threads_share_an_engine(device, concurrent_runs):
     engine = ingot.build(models.encoder(), device=device, concurrent_runs=concurrent_runs)

@@ -10,6 +10,7 @@ namespace ingot::cuda {
 
 void in_parallel(std::size_t count, const std::function<void(std::size_t)>& job) {
   constexpr std::size_t kMostThreads = 32;
+  if (count == 1) return job(0);
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
     for (std::size_t i = next++; i < count; i = next++) job(i);

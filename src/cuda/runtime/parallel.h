@@ -5,7 +5,7 @@
 
 namespace ingot::cuda {
 
-/// Runs build-time jobs on every core, and rethrows the first failure.
+/// Runs jobs on every core, and rethrows the first failure.
 void in_parallel(std::size_t count, const std::function<void(std::size_t)>& job);
 
 }  // namespace ingot::cuda

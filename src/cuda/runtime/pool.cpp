@@ -97,13 +97,19 @@ void Pool::close() {
   idle_.clear();
 }
 
-void Pool::share(const Tensor& tensor, CUstream stream) {
-  Lease* lease = std::get_deleter<Lease>(tensor.memory());
-  if (lease == nullptr) return;
+bool Pool::await(const Tensor& tensor, CUstream stream) {
+  const Lease* lease = std::get_deleter<Lease>(tensor.memory());
+  if (lease == nullptr) return false;
   CUevent written = lease->last_write();
-  if (lease->allocation.stream == stream && written == lease->pool->last_work()) return;
+  if (lease->allocation.stream == stream && written == lease->pool->last_work()) return false;
   const GpuScope scope(lease->pool->gpu_);
   CU(cuStreamWaitEvent, stream, written, 0);
+  return true;
+}
+
+void Pool::share(const Tensor& tensor, CUstream stream) {
+  if (!await(tensor, stream)) return;
+  Lease* lease = std::get_deleter<Lease>(tensor.memory());
   const std::lock_guard lock(lease->pool->mutex_);
   lease->allocation.shared = true;
 }

@@ -26,7 +26,10 @@ class Pool : public std::enable_shared_from_this<Pool> {
   /// Frees what is idle, and from now on whatever is released.
   void close();
 
-  /// Makes `stream` wait for a tensor, if a pool made it.
+  /// Makes `stream` wait for a tensor, if a pool made it, and says whether it had to. The caller
+  /// keeps the tensor until the stream has done with it.
+  static bool await(const Tensor& tensor, CUstream stream);
+  /// The same for a stream that may use the tensor after its release.
   static void share(const Tensor& tensor, CUstream stream);
   /// Makes the host wait for a tensor, if a pool made it.
   static void wait(const Tensor& tensor);

@@ -14,6 +14,7 @@
 
 #include "base/elements.h"
 #include "base/phase.h"
+#include "cuda/backend.h"
 #include "engine/guarded.h"
 #include "engine/pipeline/chain.h"
 #include "ingot/progress.h"
@@ -38,13 +39,14 @@ struct Item {
 /// take a lock of the caller's.
 using Items = std::list<Item>;
 
-NamedTensors copied(NamedTensors inputs) {
+NamedTensors copied(NamedTensors inputs, Device device) {
   for (NamedTensor& input : inputs) {
     const bool is_valid = input.strides.empty() || std::ssize(input.strides) == input.tensor.rank();
     if (!input.tensor.defined() || input.tensor.device() != Device() || !is_valid) continue;
     StridedTensor source = strided(input.tensor);
     if (!input.strides.empty()) source.strides = std::exchange(input.strides, {});
-    input.tensor = densify(source);
+    input.tensor =
+        device == Device() ? densify(source) : cuda::copy_for_upload(source, device.index);
   }
   return inputs;
 }
@@ -85,7 +87,8 @@ class engine::PipelineState {
   bool push(const NamedTensors& inputs, std::optional<double> timeout) {
     Items incoming(1);
     incoming.front().inputs =
-        options_.copy_inputs ? guarded([&] { return copied(inputs); }) : inputs;
+        options_.copy_inputs ? guarded([&] { return copied(inputs, chain_.stages()[0].device()); })
+                             : inputs;
     Items evicted;
     Lock lock = locked();
     const auto has_room = [&] { return std::ssize(items_) < options_.capacity; };
