@@ -23,6 +23,23 @@ def median_ms(run: Run, repeats: int = 10) -> float:
     return round(statistics.median(times[5:]), 4)
 
 
+def captured(run: Run) -> Run:
+    """Replays PyTorch's work as a CUDA graph."""
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            run()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        output = run()
+
+    def replay() -> Any:
+        graph.replay()
+        return output
+
+    return replay
+
+
 def enqueuer(context: Any, feed: Mapping[str, Any]) -> Run:
     """Runs on PyTorch's stream, and gives the first output."""
     tensors = {name: torch.as_tensor(value).cuda() for name, value in feed.items()}

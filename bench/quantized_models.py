@@ -11,6 +11,17 @@ from pathlib import Path
 import numpy as np
 
 import ingot
+from cpu_runtimes import Feed
+
+
+def cosines(original: Path, quantized: Path, feeds: list[Feed]) -> list[float]:
+    """Of the first output, on the CPU."""
+    engines = [ingot.build(path, device="cpu") for path in (original, quantized)]
+    found = []
+    for feed in feeds:
+        a, b = (next(iter(engine.run(feed).values())).ravel() for engine in engines)
+        found.append(a @ b / np.linalg.norm(a) / np.linalg.norm(b))
+    return found
 
 
 def main() -> None:
@@ -23,13 +34,9 @@ def main() -> None:
     args = parser.parse_args()
     if not args.output.exists():
         ingot.quantize(args.model, args.samples, args.output)
-    engines = [ingot.build(path, device="cpu", threads=1) for path in (args.model, args.output)]
-    cosines = []
-    for path in sorted(args.held_out.glob("*.npz")):
-        inputs = dict(np.load(path))
-        a, b = (next(iter(engine.run(inputs).values())).ravel() for engine in engines)
-        cosines.append(a @ b / np.linalg.norm(a) / np.linalg.norm(b))
-    print(f"cosine on {len(cosines)} inputs: mean {np.mean(cosines):.4f}, least {min(cosines):.4f}")
+    feeds = [dict(np.load(path)) for path in sorted(args.held_out.glob("*.npz"))]
+    found = cosines(args.model, args.output, feeds)
+    print(f"cosine on {len(found)} inputs: mean {np.mean(found):.4f}, least {min(found):.4f}")
 
 
 if __name__ == "__main__":
