@@ -161,7 +161,7 @@ ingot_status ingot_diagnostic_function_stack(ingot_handle snapshot, size_t index
 
 ingot_status ingot_options_create(ingot_handle* options);
 /* "device": "cuda:0".  "threads", "concurrent_runs", "line": a number.  "precision": "fp16".
- * "refittable", "quantized_outputs": "0" or "1".  "samples": a folder.
+ * "refittable", "quantized_outputs": "0" or "1".  "samples": a folder.  "timing_cache": a file.
  * These add one entry each time:
  * "shape": "ids=1x1:8x128:64x512".  "keep_fp32": a pattern.  "state": "h_in=h_out". */
 ingot_status ingot_options_set(ingot_handle options, const char* name, const char* value);

@@ -21,6 +21,8 @@ struct RuntimeOptions {
   int threads = 0;
   /// How many calls of `Engine::run` may be under way at once. Each has its own scratch memory.
   int concurrent_runs = 8;
+  /// A file of tuning choices, which engines share. It is read if it exists, and then added to.
+  std::string timing_cache = {};
 };
 
 /// The shapes that an input is likely to have. They guide tuning; any valid shape still runs.

@@ -17,34 +17,66 @@ bool writes_nothing(const plan::Step& step, const SymbolValues& symbols) {
   });
 }
 
-}  // namespace
-
-Block::Block(plan::Plan plan, Target target, ThreadPool& pool, const SymbolValues& usual)
-    : plan_(std::move(plan)), target_(target), threads_(pool.size()), weights_(plan_, pool) {
-  Compiler compiler(plan_, target, threads_, usual, weights_);
-  while (kernels_.size() < plan_.steps.size()) {
-    const std::size_t next = kernels_.size();
-    if (const std::optional<FusedKernel> fused = compile_separable(plan_, next, compiler)) {
-      fuse(next, *fused);
-    } else {
-      kernels_.push_back(compile_step(plan_.steps[next], compiler));
-    }
-  }
-  weights_.load();
-}
-
 /// The last step runs them all, so whatever the others touch must last until then.
-void Block::fuse(std::size_t first, const FusedKernel& fused) {
-  const int last = static_cast<int>(first) + fused.steps - 1;
-  for (int i = static_cast<int>(first); i < last; ++i) {
-    kernels_.push_back({"in the next step"});
-    for (const plan::Operand& input : plan_.steps[i].inputs) {
-      int& last_use = plan_.buffers[input.buffer].last_step;
+void fuse(plan::Plan& plan, std::vector<Kernel>& kernels, const FusedKernel& fused) {
+  const int first = static_cast<int>(kernels.size());
+  const int last = first + fused.steps - 1;
+  for (int i = first; i < last; ++i) {
+    kernels.push_back({"in the next step"});
+    for (const plan::Operand& input : plan.steps[i].inputs) {
+      int& last_use = plan.buffers[input.buffer].last_step;
       last_use = std::max(last_use, last);
     }
   }
-  plan_.buffers[plan_.steps[first].outputs[0].buffer].bytes = 0;
-  kernels_.push_back(fused.kernel);
+  plan.buffers[plan.steps[first].outputs[0].buffer].bytes = 0;
+  kernels.push_back(fused.kernel);
+}
+
+}  // namespace
+
+Block::Block(plan::Plan plan, Target target, ThreadPool& pool, const SymbolValues& usual)
+    : plan_(std::move(plan)),
+      target_(target),
+      threads_(pool.size()),
+      usual_(usual),
+      scalars_(plan_),
+      uncompiled_(scalars_.empty() ? plan::Plan() : plan_),
+      weights_(plan_, pool),
+      kernels_(compile(plan_)) {
+  weights_.load();
+}
+
+std::vector<Kernel> Block::compile(plan::Plan& plan) {
+  Compiler compiler(plan, target_, threads_, usual_, weights_);
+  std::vector<Kernel> kernels;
+  while (kernels.size() < plan.steps.size()) {
+    const std::size_t next = kernels.size();
+    if (const std::optional<FusedKernel> fused = compile_separable(plan, next, compiler)) {
+      fuse(plan, kernels, *fused);
+    } else {
+      kernels.push_back(compile_step(plan.steps[next], compiler));
+    }
+  }
+  return kernels;
+}
+
+/// A kernel may have copied its literals, so each is made again, over the same packed weights.
+plan::Commit Block::stage_weights(std::span<const int> stale) {
+  if (!scalars_.has_any(stale)) return weights_.stage(stale);
+  plan::Plan uncompiled = uncompiled_;
+  scalars_.refresh(uncompiled, stale);
+  auto revised = std::make_shared<plan::Plan>(uncompiled);
+  weights_.rewind();
+  std::vector<Kernel> kernels = compile(*revised);
+  if (!std::ranges::equal(kernels, kernels_, {}, &Kernel::tactic, &Kernel::tactic)) return nullptr;
+  return [this, commit = weights_.stage(stale), uncompiled = std::move(uncompiled),
+          revised = std::move(revised), kernels = std::move(kernels)]() mutable {
+    commit();
+    for (std::size_t i = 0; i < kernels.size(); ++i) kernels_[i].bind.swap(kernels[i].bind);
+    std::swap(uncompiled_, uncompiled);
+    revised_.swap(revised);
+    ++revision_;
+  };
 }
 
 std::vector<plan::StepReport> Block::describe() const {

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "cpu/compiler.h"
+#include "cpu/scalar_weights.h"
 #include "ingot/error.h"
 #include "plan/backend.h"
 
@@ -30,11 +31,11 @@ class Block final : public plan::Block {
 
   const plan::Plan& plan() const override { return plan_; }
   std::vector<plan::StepReport> describe() const override;
-  plan::Commit stage_weights(const std::vector<bool>& stale) override {
-    return weights_.stage(stale);
-  }
+  plan::Commit stage_weights(std::span<const int> stale) override;
 
+  /// The result serves until `revision` changes.
   BoundBlock bind(const SymbolValues& symbols) const;
+  std::int64_t revision() const { return revision_; }
   /// By buffer. Null for one that is not a weight, or that is only read in packed form.
   std::byte* weight(std::size_t buffer) const { return weights_.data(buffer); }
   /// Whether a later step does this one's work.
@@ -43,13 +44,21 @@ class Block final : public plan::Block {
   [[noreturn]] void blame(std::size_t step, const Error& error) const;
 
  private:
-  void fuse(std::size_t first, const FusedKernel& fused);
+  /// The kernels refer to the plan, whose lifetimes of buffers they may change.
+  std::vector<Kernel> compile(plan::Plan& plan);
 
   plan::Plan plan_;
   Target target_;
   int threads_;
+  SymbolValues usual_;
+  ScalarWeights scalars_;
+  /// If there are any scalars: the plan with their present values, before it is compiled.
+  plan::Plan uncompiled_;
   BlockWeights weights_;
   std::vector<Kernel> kernels_;
+  /// What the kernels refer to, once a scalar has changed.
+  std::shared_ptr<plan::Plan> revised_;
+  std::int64_t revision_ = 0;
 };
 
 }  // namespace ingot::cpu

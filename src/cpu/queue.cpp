@@ -71,7 +71,7 @@ class Queue final : public plan::Queue {
 
  private:
   struct Binding {
-    /// The values of the plan's symbols.
+    /// The block's revision, and then the values of the plan's symbols.
     Extents sizes;
     BoundBlock block;
   };
@@ -96,7 +96,7 @@ class Queue final : public plan::Queue {
   }
 
   const BoundBlock& bind(const Block& block, const SymbolValues& symbols) {
-    sizes_.clear();
+    sizes_.assign(1, block.revision());
     for (const int id : block.plan().symbol_ids) sizes_.push_back(symbols[id]);
     std::list<Binding>& recent = bindings_[&block];
     const auto found = std::ranges::find(recent, sizes_, &Binding::sizes);

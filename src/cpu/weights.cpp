@@ -10,7 +10,15 @@
 namespace ingot::cpu {
 
 BlockWeights::BlockWeights(const plan::Plan& plan, ThreadPool& pool)
-    : plan_(plan), pool_(pool), buffers_(plan.buffers.size()), uses_(plan.buffers.size()) {
+    : plan_(plan),
+      pool_(pool),
+      buffers_(plan.buffers.size()),
+      uses_(plan.buffers.size()),
+      buffer_of_weight_(plan.weights.size()) {
+  for (std::size_t i = 0; i < plan.buffers.size(); ++i) {
+    if (plan.buffers[i].kind == plan::Buffer::Kind::kWeight)
+      buffer_of_weight_[plan.buffers[i].index] = i;
+  }
   for (const plan::Step& step : plan.steps) {
     for (const plan::Operand& input : step.inputs) {
       if (input.buffer >= 0 && plan.buffers[input.buffer].kind == plan::Buffer::Kind::kWeight)
@@ -21,7 +29,9 @@ BlockWeights::BlockWeights(const plan::Plan& plan, ThreadPool& pool)
 
 const float* BlockWeights::pack(const plan::Operand& operand, DType type, std::int64_t floats,
                                 Pack pack) {
+  if (repeated_) return *repeated_ < given_.size() ? given_[(*repeated_)++] : nullptr;
   float* data = store_.allocate(floats);
+  given_.push_back(data);
   buffers_[operand.buffer].packed.push_back(
       {operand.layout.offset.value(), type, std::move(pack), floats, data});
   return data;
@@ -57,11 +67,12 @@ void BlockWeights::load() {
 }
 
 /// Bound steps point at packed weights, so those are copied. Each run looks up the others.
-plan::Commit BlockWeights::stage(const std::vector<bool>& stale) {
+plan::Commit BlockWeights::stage(std::span<const int> stale) {
   WeightStore staging;
   std::vector<std::pair<std::size_t, Forms>> staged;
-  for (std::size_t buffer = 0; buffer < buffers_.size(); ++buffer) {
-    if (uses_[buffer] == 0 || !stale[plan_.buffers[buffer].index]) continue;
+  for (const int weight : stale) {
+    const std::size_t buffer = buffer_of_weight_[weight];
+    if (uses_[buffer] == 0) continue;
     Forms& forms = staged.emplace_back(buffer, Forms{buffers_[buffer].packed}).second;
     for (Packed& packed : forms.packed) packed.data = staging.allocate(packed.floats);
   }

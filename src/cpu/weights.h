@@ -2,6 +2,8 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "cpu/memory.h"
@@ -22,7 +24,9 @@ class BlockWeights {
   const float* pack(const plan::Operand& operand, DType type, std::int64_t floats, Pack pack);
   /// Computes each weight once, in parallel.
   void load();
-  plan::Commit stage(const std::vector<bool>& stale);
+  plan::Commit stage(std::span<const int> stale);
+  /// For compiling the same steps again: `pack` then gives the same memory, in the same order.
+  void rewind() { repeated_ = 0; }
 
   /// Null for a buffer that is not a weight, or that is only read in packed form.
   std::byte* data(std::size_t buffer) const { return bytes_of(buffers_[buffer].unpacked); }
@@ -50,6 +54,9 @@ class BlockWeights {
   std::vector<Forms> buffers_;
   /// By buffer; zero unless it is a weight.
   std::vector<std::size_t> uses_;
+  std::vector<std::size_t> buffer_of_weight_;
+  std::vector<const float*> given_;
+  std::optional<std::size_t> repeated_;
 };
 
 }  // namespace ingot::cpu

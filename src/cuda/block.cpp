@@ -1,6 +1,7 @@
 #include "cuda/block.h"
 
 #include <mutex>
+#include <numeric>
 
 #include "cuda/runtime/parallel.h"
 #include "cuda/tuner.h"
@@ -33,11 +34,12 @@ Block::Block(const Gpu& gpu, plan::Plan plan, const SymbolValues& usual, Precisi
     symbol_ids_.push_back(plan::symbols_mentioned(plan_, {&step, 1}));
   place_weights();
   const Owned<CUstream> stream = make_stream(gpu);
-  compute_weights(std::vector<bool>(copies_.size(), true),
-                  [&](CUdeviceptr address, const Tensor& tensor) {
-                    const GpuScope scope(gpu);
-                    upload(address, tensor, stream.get());
-                  });
+  std::vector<int> all(copies_.size());
+  std::ranges::iota(all, 0);
+  compute_weights(all, [&](CUdeviceptr address, const Tensor& tensor) {
+    const GpuScope scope(gpu);
+    upload(address, tensor, stream.get());
+  });
   CU(cuStreamSynchronize, stream.get());
 }
 
@@ -75,9 +77,10 @@ void Block::place_weights() {
   for (const auto& [address, offset] : offsets) *address = address_of(weights_.get()) + offset;
 }
 
-void Block::compute_weights(const std::vector<bool>& wanted, const Receiver& receive) const {
-  in_parallel(copies_.size(), [&](std::size_t index) {
-    if (!wanted[index] || copies_[index].empty()) return;
+void Block::compute_weights(std::span<const int> wanted, const Receiver& receive) const {
+  in_parallel(wanted.size(), [&](std::size_t i) {
+    const int index = wanted[i];
+    if (copies_[index].empty()) return;
     const Tensor weight = plan_.weights[index].compute();
     for (const Copy& copy : copies_[index]) {
       receive(*copy.address, copy.packing != nullptr ? copy.packing->pack(weight) : weight);
@@ -85,7 +88,7 @@ void Block::compute_weights(const std::vector<bool>& wanted, const Receiver& rec
   });
 }
 
-plan::Commit Block::stage_weights(const std::vector<bool>& stale) {
+plan::Commit Block::stage_weights(std::span<const int> stale) {
   std::vector<std::pair<CUdeviceptr, Tensor>> staged;
   std::mutex mutex;
   compute_weights(stale, [&](CUdeviceptr address, const Tensor& tensor) {

@@ -21,7 +21,7 @@ class Block : public plan::Block {
 
   const plan::Plan& plan() const override { return plan_; }
   std::vector<plan::StepReport> describe() const override;
-  plan::Commit stage_weights(const std::vector<bool>& stale) override;
+  plan::Commit stage_weights(std::span<const int> stale) override;
 
   const Choice& choice(int step, const SymbolValues& symbols) const;
   /// The symbols on which a step's launch depends.
@@ -39,7 +39,7 @@ class Block : public plan::Block {
 
   void place_weights();
   /// Hands over each copy with its address, from many threads.
-  void compute_weights(const std::vector<bool>& wanted, const Receiver& receive) const;
+  void compute_weights(std::span<const int> wanted, const Receiver& receive) const;
 
   const Gpu& gpu_;
   plan::Plan plan_;

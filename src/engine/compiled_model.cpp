@@ -29,6 +29,7 @@ SymbolValues optimize(ir::Graph& graph, SymbolValues hinted, const BuildOptions&
   const auto watch = weights.watch_reads();
   passes::Options options = backend.pass_options();
   options.is_data = [&](const LazyTensor& tensor) { return weights.is_data(tensor); };
+  options.grant = [&](const passes::Assumption& assumption) { return weights.grant(assumption); };
   optimize_for_build(graph, options, build);
   weights.note_uses(graph);
   return usual_sizes(graph, std::move(hinted));
@@ -85,67 +86,75 @@ CompiledModel::CompiledModel(MeaningfulModel model, const BuildOptions& options,
       usual_(optimize(*model.graph, signature_.match_hints(options.shapes), options, backend,
                       weights)),
       outputs_(model, backend, usual_, tuning),
-      schedule_(std::move(model.graph), backend, usual_, tuning) {}
+      schedule_(std::move(model.graph), backend, usual_, tuning),
+      index_(weights.all().empty() ? plan::WeightIndex() : schedule_.index_weights()) {}
+
+plan::Commit CompiledModel::stage_successor(std::shared_ptr<CompiledModel> successor) {
+  return [this, successor = std::move(successor)] {
+    latest_.load()->successor_ = successor;
+    latest_ = successor.get();
+  };
+}
 
 SymbolValues CompiledModel::sizes_for(const ShapeHints& shapes) const {
-  const SymbolValues given = signature_.match_hints(shapes);
-  SymbolValues sizes = signature_.unbound_symbols();
-  for (const onnx::TensorInfo& input : signature_.inputs()) {
+  const SymbolValues given = signature().match_hints(shapes);
+  SymbolValues sizes = signature().unbound_symbols();
+  for (const onnx::TensorInfo& input : signature().inputs()) {
     for (const Dim& axis : input.shape) {
       if (axis.is_constant()) continue;
       const int id = axis.as_symbol().value().id;
-      sizes[id] = given[id] == kUnknownSize ? usual_[id] : given[id];
+      sizes[id] = given[id] == kUnknownSize ? usual()[id] : given[id];
     }
   }
   return sizes;
 }
 
-std::vector<Step> CompiledModel::steps() const { return to_steps(schedule_.describe()); }
+std::vector<Step> CompiledModel::steps() const { return to_steps(schedule().describe()); }
 
 OutputPlan::Compute CompiledModel::compute(plan::Queue& queue, Call& call) const {
   return [this, &queue, &call](std::span<const Tensor> destinations) {
-    return schedule_.run(queue, call.symbols, call.inputs, destinations);
+    return schedule().run(queue, call.symbols, call.inputs, destinations);
   };
 }
 
 CompiledModel::Call CompiledModel::begin(plan::Queue& queue, const NamedTensors& inputs,
                                          std::optional<Stream> stream,
                                          const NamedTensors& destinations) const {
-  Call call{.weights = weights_.begin_run(), .symbols = signature_.unbound_symbols()};
-  const auto matched = signature_.match_inputs(inputs, device_, call.symbols);
+  Call call{.weights = weights_.begin_run(), .symbols = signature().unbound_symbols()};
+  const auto matched = signature().match_inputs(inputs, device_, call.symbols);
   if (!destinations.empty()) {
-    call.destinations = signature_.match_destinations(destinations, inputs, device_, call.symbols);
+    call.destinations = signature().match_destinations(destinations, inputs, device_, call.symbols);
   }
   queue.begin(stream == kOwnStream ? std::nullopt : stream);
   call.inputs.reserve(matched.size());
   for (std::size_t i = 0; i < matched.size(); ++i) {
-    call.inputs.push_back(dense_input(queue, *matched[i], signature_.inputs()[i].dtype));
+    call.inputs.push_back(dense_input(queue, *matched[i], signature().inputs()[i].dtype));
   }
   return call;
 }
 
 Outputs CompiledModel::run(plan::Queue& queue, const NamedTensors& inputs) const {
   Call call = begin(queue, inputs, stream_for(inputs));
-  return {signature_.output_names(),
-          queue.to_host(outputs_.run(compute(queue, call), queue, call.symbols, {}))};
+  return {signature().output_names(),
+          queue.to_host(outputs().run(compute(queue, call), queue, call.symbols, {}))};
 }
 
 PackedOutputs CompiledModel::run_packed(plan::Queue& queue, const NamedTensors& inputs) const {
   Call call = begin(queue, inputs, stream_for(inputs));
-  return outputs_.run_packed(compute(queue, call), queue, call.symbols);
+  return outputs().run_packed(compute(queue, call), queue, call.symbols);
 }
 
 Outputs CompiledModel::enqueue(plan::Queue& queue, const NamedTensors& inputs,
                                std::optional<Stream> stream,
                                const NamedTensors& destinations) const {
   Call call = begin(queue, inputs, stream, destinations);
-  return {signature_.output_names(),
-          outputs_.run(compute(queue, call), queue, call.symbols, call.destinations)};
+  return {signature().output_names(),
+          outputs().run(compute(queue, call), queue, call.symbols, call.destinations)};
 }
 
 std::vector<Step> CompiledModel::profile(plan::Queue& queue, const NamedTensors& inputs) const {
   Call call = begin(queue, inputs, stream_for(inputs));
-  return to_steps(schedule_.profile(queue, call.symbols, call.inputs));
+  return to_steps(schedule().profile(queue, call.symbols, call.inputs));
 }
 
 }  // namespace ingot::engine

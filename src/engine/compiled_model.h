@@ -1,6 +1,7 @@
 // A model taken from ONNX nodes to a schedule on one device, and the path of one run through it.
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <set>
 #include <string>
@@ -25,12 +26,12 @@ class CompiledModel {
   CompiledModel(MeaningfulModel model, const BuildOptions& options, plan::Backend& backend,
                 plan::TuningCache& tuning, WeightTable& weights);
 
-  const Signature& signature() const { return signature_; }
-  const SymbolValues& usual() const { return usual_; }
-  const plan::Schedule& schedule() const { return schedule_; }
+  const Signature& signature() const { return latest().signature_; }
+  const SymbolValues& usual() const { return latest().usual_; }
+  const plan::Schedule& schedule() const { return latest().schedule_; }
   /// The inputs' sizes: the usual ones, but for those that the shapes give.
   SymbolValues sizes_for(const ShapeHints& shapes) const;
-  const OutputPlan& outputs() const { return outputs_; }
+  const OutputPlan& outputs() const { return latest().outputs_; }
   std::vector<Step> steps() const;
 
   Outputs run(plan::Queue& queue, const NamedTensors& inputs) const;
@@ -39,9 +40,13 @@ class CompiledModel {
                   const NamedTensors& destinations) const;
   std::vector<Step> profile(plan::Queue& queue, const NamedTensors& inputs) const;
 
-  std::vector<plan::Commit> stage_weights(const plan::Sources& changed) {
-    return schedule_.stage_weights(changed);
+  /// Nothing if the new values need other kernels.
+  std::optional<std::vector<plan::Commit>> stage_weights(const plan::Sources& changed) const {
+    return latest().index_.stage(changed);
   }
+  /// Once committed, the same model compiled anew answers every call. This one must stay, since
+  /// queues remember what they have run.
+  plan::Commit stage_successor(std::shared_ptr<CompiledModel> successor);
 
  private:
   struct Call {
@@ -55,6 +60,7 @@ class CompiledModel {
   /// Checks everything before it touches the queue.
   Call begin(plan::Queue& queue, const NamedTensors& inputs, std::optional<Stream> stream,
              const NamedTensors& destinations = {}) const;
+  const CompiledModel& latest() const { return *latest_; }
   OutputPlan::Compute compute(plan::Queue& queue, Call& call) const;
 
   Device device_;
@@ -63,6 +69,9 @@ class CompiledModel {
   SymbolValues usual_;
   OutputPlan outputs_;
   plan::Schedule schedule_;
+  plan::WeightIndex index_;
+  std::shared_ptr<CompiledModel> successor_;
+  std::atomic<CompiledModel*> latest_ = this;
 };
 
 }  // namespace ingot::engine

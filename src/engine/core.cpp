@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <ranges>
 #include <utility>
 
 #include "base/fail.h"
@@ -41,8 +42,12 @@ Device choose_device(std::string_view text) {
 Engine Core::make_engine(Recipe recipe, const RuntimeOptions& runtime) {
   const std::optional<int> line = recipe.options.line;
   try {
+    const std::string& cache = runtime.timing_cache;
+    if (!cache.empty()) recipe.tuning.merge(read_timing_cache(cache));
     promote_layers(recipe.model, recipe.options, runtime.threads);
-    return Engine(std::make_shared<Core>(std::move(recipe), runtime));
+    auto core = std::make_shared<Core>(std::move(recipe), runtime);
+    if (!cache.empty()) add_to_timing_cache(cache, core->recipe_.tuning);
+    return Engine(std::move(core));
   } catch (const Error& error) {
     throw error.on_line(line);
   }
@@ -105,12 +110,18 @@ void Core::check_refittable() const {
        "the engine was not built refittable; build it again with --refittable or refittable=True");
 }
 
-std::vector<plan::Commit> Core::stage_weights(const plan::Sources& changed) {
-  std::vector<plan::Commit> commits = compiled_.stage_weights(changed);
-  for (auto& [overridden, variant] : variants_) {
-    for (plan::Commit& commit : variant.stage_weights(changed))
-      commits.push_back(std::move(commit));
-  }
+std::vector<plan::Commit> Core::stage_weights(const plan::Sources& changed, bool must_compile) {
+  std::vector<plan::Commit> commits;
+  const auto stage = [&](CompiledModel& model, const std::set<std::string>& overridden) {
+    if (auto staged = must_compile ? std::nullopt : model.stage_weights(changed)) {
+      commits.append_range(*staged | std::views::as_rvalue);
+    } else {
+      commits.push_back(model.stage_successor(std::make_shared<CompiledModel>(
+          recipe_.model, overridden, recipe_.options, *backend_, recipe_.tuning, weights_)));
+    }
+  };
+  stage(compiled_, {});
+  for (auto& [overridden, variant] : variants_) stage(variant, overridden);
   return commits;
 }
 

@@ -43,8 +43,8 @@ class Core {
   /// Guards the weights, the variants and the recipe's tuning. Runs go on while it is held.
   FairMutex& mutex() const { return mutex_; }
   WeightTable& weights() { return weights_; }
-  /// For every variant.
-  std::vector<plan::Commit> stage_weights(const plan::Sources& changed);
+  /// For every variant. See `WeightTable::Stage`.
+  std::vector<plan::Commit> stage_weights(const plan::Sources& changed, bool must_compile);
 
  private:
   // Each member needs those above it to outlive it.

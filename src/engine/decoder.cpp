@@ -77,9 +77,12 @@ struct DecoderState {
         backend(make_backend(runtime, options.precision)),
         weights(recipe.model, false),
         queues(*backend, runtime.concurrent_runs) {
+    const std::string& cache = runtime.timing_cache;
+    if (!cache.empty()) recipe.tuning = read_timing_cache(cache);
     promote_layers(recipe.model, recipe.options, runtime.threads);
     compile(later, true);
     if (is_merged(recipe.model)) compile(first, false);
+    if (!cache.empty()) add_to_timing_cache(cache, recipe.tuning);
   }
 
   /// The type in which attention reads its keys, so that no run converts the whole past.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <filesystem>
 #include <map>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
@@ -9,6 +10,7 @@
 #include "base/checked.h"
 #include "base/fail.h"
 #include "engine/refit/model_tensors.h"
+#include "ingot/engine.h"
 #include "onnx/reader.h"
 #include "onnx/writer.h"
 
@@ -228,6 +230,12 @@ std::string read_section(const SectionReader& file, Tag tag) {
   return found == file.sections().end() ? "" : file.read(found - file.sections().begin());
 }
 
+bool is_absent_or_empty(const std::string& path) {
+  std::error_code unreadable;
+  return !std::filesystem::exists(path, unreadable) ||
+         std::filesystem::file_size(path, unreadable) == 0;
+}
+
 }  // namespace
 
 bool has_valid_elements(const Tensor& tensor) {
@@ -284,6 +292,39 @@ Recipe read_engine_file(const std::shared_ptr<const SectionReader>& file) try {
           decode_tuning(read_section(*file, kTuning))};
 } catch (const protozero::exception&) {
   file->refuse("its options or tuning choices cannot be decoded");
+}
+
+bool is_timing_cache(const std::string& path) {
+  if (is_absent_or_empty(path)) return true;
+  return is_engine_file(path) &&
+         !std::ranges::contains(SectionReader(path).sections(), kModel, &Section::tag);
+}
+
+plan::TuningCache read_timing_cache(const std::string& path) {
+  if (!is_timing_cache(path)) {
+    fail(ErrorCode::kInvalidValue,
+         "'{}' is not one of Ingot's timing caches, and would be replaced; name another file",
+         path);
+  }
+  if (is_absent_or_empty(path)) return {};
+  const SectionReader file(path);
+  try {
+    return decode_tuning(read_section(file, kTuning));
+  } catch (const protozero::exception&) {
+    file.refuse("its tuning choices cannot be decoded");
+  }
+}
+
+/// Reads the file again, to keep what other builds have added meanwhile.
+void add_to_timing_cache(const std::string& path, plan::TuningCache tuning) {
+  plan::TuningCache known = read_timing_cache(path);
+  const std::string before = encode(known);
+  tuning.merge(known);
+  const std::string after = encode(tuning);
+  if (after == before && !is_absent_or_empty(path)) return;
+  SectionWriter file(path);
+  file.add(kTuning, bytes_in(after), Section::kIgnorable);
+  file.commit();
 }
 
 }  // namespace ingot::engine

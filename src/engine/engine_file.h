@@ -26,4 +26,10 @@ void write_engine_file(const std::string& path, const Recipe& recipe);
 /// The weights stay in the file until they are loaded.
 Recipe read_engine_file(const std::shared_ptr<const SectionReader>& file);
 
+/// A timing cache is such a file with nothing but its tuning. One that is absent or empty counts.
+bool is_timing_cache(const std::string& path);
+/// Throws if the file is something else.
+plan::TuningCache read_timing_cache(const std::string& path);
+void add_to_timing_cache(const std::string& path, plan::TuningCache tuning);
+
 }  // namespace ingot::engine

@@ -11,12 +11,23 @@ namespace {
 
 using ir::Instruction;
 
+/// A constant of one element costs a kernel no more than a literal does.
+bool is_number(Rewriter& rewriter, const Value* value) {
+  return rewriter.is_constant(value) && element_count(value->shape) == 1;
+}
+
+std::vector<Value*> tensors_among(Rewriter& rewriter, std::vector<Value*> operands) {
+  std::erase_if(operands, [&](const Value* operand) { return is_number(rewriter, operand); });
+  return operands;
+}
+
 struct Limits {
   std::size_t instructions;
   std::size_t operands;
 
-  bool allow(const Expression& expression) const {
-    return expression.program.size() <= instructions && expression.operands.size() <= operands;
+  bool allow(Rewriter& rewriter, const Expression& expression) const {
+    return expression.program.size() <= instructions &&
+           tensors_among(rewriter, expression.operands).size() <= operands;
   }
 };
 constexpr Limits kCompiledMap{128, 16};
@@ -53,8 +64,8 @@ bool is_worth_inlining(Rewriter& rewriter, const Node& reader, int slot, const V
   const Node& map = *chain.base->producer;
   const bool compiled = rewriter.options().compiles_maps;
   const bool fetched = is_fetched(reader.program, slot);
-  const bool cheap =
-      map.program.size() <= kCheapMap.instructions && map.inputs.size() <= kCheapMap.operands;
+  const bool cheap = map.program.size() <= kCheapMap.instructions &&
+                     tensors_among(rewriter, map.inputs).size() <= kCheapMap.operands;
   const bool once = chain.is_private() && !fetched &&
                     element_count(chain.base->shape) == element_count(reader.output()->shape);
   if (cheap && splat_of(chain.base)) return true;
@@ -149,7 +160,7 @@ Value* fuse_maps(Rewriter& rewriter, Node& node) {
   const Limits& limits = rewriter.options().compiles_maps ? kCompiledMap : kInterpretedMap;
   for (int slot = 0; slot < node.inputs.size(); ++slot) {
     std::optional<Expression> fused = inline_operand(rewriter, node, slot);
-    if (fused && limits.allow(*fused)) {
+    if (fused && limits.allow(rewriter, *fused)) {
       return add_map(rewriter, std::move(*fused), node.output()->dtype);
     }
   }
@@ -162,16 +173,17 @@ bool is_plain_arithmetic(const ir::Program& program) {
 }
 
 /// Epilogues stay simple, so that every device can attach them to its fastest kernels.
-bool suits_epilogue(const Options& options, const Node& map, const Node& host) {
+bool suits_epilogue(Rewriter& rewriter, const Node& map, const Node& host) {
   const Value* output = map.output();
   // Bytes are cheaper to pass on than floats, to a Map that can dequantise them itself.
-  if (is_byte(host.output()->dtype) && is_float(output->dtype) && map.inputs.size() == 1 &&
-      has_one_use(output) && output->users[0]->is<ir::Map>()) {
+  if (is_byte(host.output()->dtype) && is_float(output->dtype) &&
+      tensors_among(rewriter, map.inputs).size() == 1 && has_one_use(output) &&
+      output->users[0]->is<ir::Map>()) {
     return false;
   }
   return is_plain_arithmetic(map.program) &&
          (is_layer_float(output->dtype) || is_integer(host.inputs[0]->dtype) ||
-          (options.integer_products && is_byte(output->dtype)));
+          (rewriter.options().integer_products && is_byte(output->dtype)));
 }
 
 Value* fuse_into_host(Rewriter& rewriter, const Node& map, int slot) {
@@ -179,7 +191,7 @@ Value* fuse_into_host(Rewriter& rewriter, const Node& map, int slot) {
   const Node* host = chain.base->producer;
   if (!host || !has_epilogue(host->primitive) || !chain.is_private() ||
       map.inputs[slot]->shape != map.output()->shape || rewriter.is_constant(chain.base) ||
-      !suits_epilogue(rewriter.options(), map, *host)) {
+      !suits_epilogue(rewriter, map, *host)) {
     return nullptr;
   }
   // The host's value becomes the result first, so that only the other operands are reindexed.
@@ -202,7 +214,8 @@ Value* fuse_into_host(Rewriter& rewriter, const Node& map, int slot) {
   Expression epilogue = formula.finish(formula.copy(*tail, [&](const Instruction& step) {
     return step.op == Op::kResult ? std::optional(head) : std::nullopt;
   }));
-  if (!kEpilogue.allow(epilogue) || !has_op(epilogue.program, Op::kResult)) return nullptr;
+  if (!kEpilogue.allow(rewriter, epilogue) || !has_op(epilogue.program, Op::kResult))
+    return nullptr;
   return replay(rewriter, chain,
                 add_with_epilogue(rewriter, *host, std::move(epilogue), map.output()->dtype));
 }
@@ -224,9 +237,10 @@ Value* fuse_epilogue(Rewriter& rewriter, Node& node) {
 /// Whether a Map made the value from one tensor of bytes alone.
 bool is_dequantized(Rewriter& rewriter, Value* value) {
   const Node* map = made_by<ir::Map>(view_chain(value).base);
-  return map && map->inputs.size() == 1 && size_of(map->inputs[0]->dtype) == 1 &&
-         is_integer(map->inputs[0]->dtype) && is_float(value->dtype) &&
-         is_plain_arithmetic(map->program) && !rewriter.is_constant(value);
+  if (!map || !is_float(value->dtype) || rewriter.is_constant(value)) return false;
+  const std::vector<Value*> tensors = tensors_among(rewriter, map->inputs);
+  return tensors.size() == 1 && size_of(tensors[0]->dtype) == 1 && is_integer(tensors[0]->dtype) &&
+         is_plain_arithmetic(map->program);
 }
 
 /// These go in first, so that an epilogue holds scalars as literals and reads bytes as they are.

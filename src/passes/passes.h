@@ -8,6 +8,7 @@
 
 namespace ingot::passes {
 
+struct Assumption;
 struct NarrowingPolicy;
 
 struct Options {
@@ -28,6 +29,8 @@ struct Options {
   bool float8_products = false;
   /// Constants that no pass may read, whatever their size, so that they can be replaced later.
   std::function<bool(const LazyTensor&)> is_data = nullptr;
+  /// Whether a rule may rely on this about such constants. See passes/assumption.h.
+  std::function<bool(const Assumption&)> grant = nullptr;
   /// See passes/precision.h.
   const NarrowingPolicy* narrowing = nullptr;
 };

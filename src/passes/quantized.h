@@ -21,6 +21,9 @@ struct Dequantized {
 /// Of a float32 value, from 4- or 8-bit integers or float8_e4m3fn.
 std::optional<Dequantized> match_dequantized(Value* value);
 
+/// Whether the zero points are values of the stored type, so that integers can stand for them.
+bool has_stored_zero(const Dequantized& x);
+
 inline bool is_byte(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUint8; }
 
 }  // namespace ingot::passes

@@ -2,12 +2,15 @@
 #include <algorithm>
 #include <numeric>
 
+#include "passes/assumption.h"
 #include "passes/match.h"
 #include "passes/quantized.h"
 #include "passes/rules.h"
 
 namespace ingot::passes {
 namespace {
+
+using Kind = Assumption::Kind;
 
 constexpr DType kReal = DType::kFloat32;
 constexpr DType kFloat8 = DType::kFloat8E4m3fn;
@@ -136,16 +139,6 @@ Value* sign_weights(Rewriter& rewriter, Node& node) {
       {integer_product(rewriter, node.primitive, x, weights, node.output()->shape), shift});
 }
 
-/// Whether the zero points are values of the stored type, so that integers can stand for them.
-bool has_stored_zero(const Dequantized& x) {
-  if (!x.zero) return true;
-  if (const std::optional<double> zero = real_of(x.zero)) {
-    return static_cast<double>(ir::real_literal(x.stored->dtype, *zero).integer) == *zero;
-  }
-  const std::vector<Value*> cast = operands_of(view_chain(x.zero).base, Op::kCast);
-  return !cast.empty() && cast[0]->dtype == x.stored->dtype;
-}
-
 /// A Conv's padding stands for real zeros, so it moves into a Pad that holds the zero point.
 Value* pad_with_zero_point(Rewriter& rewriter, ir::Conv& conv, Value* x, Value* zero) {
   ir::Pad pad{conv.window.pad_before, conv.window.pad_after};
@@ -213,11 +206,12 @@ Value* multiply_bytes(Rewriter& rewriter, Node& node) {
   };
   const double shift = weights->stored->dtype == DType::kUint8 ? 128 : 0;
   Value* w_zero = nullptr;
-  if (real_of(weights->zero) != shift) {
+  if (!is_filled_with(rewriter, weights->zero, shift, Kind::kSymmetricWeights)) {
     w_zero = build.apply(Op::kSub, {per_channel(weights->zero), build.scalar(kReal, shift)});
     w_zero = build.cast(w_zero, kSum);
   }
-  const bool is_offset = input->zero && real_of(input->zero) != 0;
+  const bool is_offset =
+      input->zero && !is_filled_with(rewriter, input->zero, 0, Kind::kUnshiftedInput);
   Value* sums = centred_sums(rewriter, node, replay(rewriter, input->chain, input->stored),
                              is_offset ? reshaped(rewriter, input->zero, {}) : nullptr,
                              as_int8(rewriter, weights->stored), w_zero);
@@ -231,8 +225,9 @@ Value* multiply_float8(Rewriter& rewriter, Node& node) {
       rewriter.is_constant(node.inputs[0])) {
     return nullptr;
   }
-  const auto is_float8 = [](const Dequantized& x) {
-    return x.stored->dtype == kFloat8 && (!x.zero || real_of(x.zero) == 0);
+  const auto is_float8 = [&](const Dequantized& x) {
+    return x.stored->dtype == kFloat8 &&
+           (!x.zero || is_filled_with(rewriter, x.zero, 0, Kind::kSymmetricWeights));
   };
   const std::optional<Dequantized> input = match_dequantized(node.inputs[0]);
   if (!input || !is_float8(*input) || !input->is_per_tensor()) return nullptr;
@@ -288,6 +283,15 @@ std::optional<Dequantized> match_dequantized(Value* value) {
   const bool is_narrow =
       is_byte(dtype) || dtype == DType::kInt4 || dtype == DType::kUint4 || dtype == kFloat8;
   return is_narrow ? std::optional(found) : std::nullopt;
+}
+
+bool has_stored_zero(const Dequantized& x) {
+  if (!x.zero) return true;
+  if (const std::optional<double> zero = real_of(x.zero)) {
+    return static_cast<double>(ir::real_literal(x.stored->dtype, *zero).integer) == *zero;
+  }
+  const std::vector<Value*> cast = operands_of(view_chain(x.zero).base, Op::kCast);
+  return !cast.empty() && cast[0]->dtype == x.stored->dtype;
 }
 
 bool Dequantized::is_per_tensor() const {

@@ -1,7 +1,7 @@
 // Rules that shorten the way from one quantised value to the next.
 #include <algorithm>
-#include <cmath>
 
+#include "passes/assumption.h"
 #include "passes/match.h"
 #include "passes/quantized.h"
 #include "passes/rules.h"
@@ -26,7 +26,7 @@ Value* with_divided_constants(Rewriter& rewriter, Value* value, Value* scale, in
   }
   for (const Op op : {Op::kAdd, Op::kMax, Op::kMin}) {
     std::vector<Value*> sides = operands_of(chain.base, op);
-    if (sides.empty() || (op != Op::kAdd && !(real_of(scale) > 0))) continue;
+    if (sides.empty() || (op != Op::kAdd && !is_positive(rewriter, scale))) continue;
     for (Value*& side : sides) {
       side = with_divided_constants(rewriter, side, scale, depth - 1);
       if (!side) return nullptr;
@@ -76,18 +76,25 @@ std::optional<Requantized> match_requantized(const Value* value) {
   return found;
 }
 
-std::optional<double> literal_zero(Value* zero) { return zero ? real_of(zero) : 0; }
+/// By now the output's scale has been divided into the input's.
+bool scales_cancel(Rewriter& rewriter, Value* ratio) {
+  const std::vector<Value*> scales = operands_of(view_chain(ratio).base, Op::kDiv);
+  if (scales.empty()) return real_of(ratio) == 1;
+  return are_same(rewriter, scales[0], scales[1]) && is_positive(rewriter, scales[0]);
+}
 
-/// By now equal scales have been divided into 1.
+bool zeros_cancel(Rewriter& rewriter, const Dequantized& inner, Value* outer_zero) {
+  if (!has_stored_zero(inner)) return false;
+  if (inner.zero && outer_zero) return are_same(rewriter, inner.zero, outer_zero);
+  Value* given = inner.zero ? inner.zero : outer_zero;
+  return !given || is_filled_with(rewriter, given, 0, Assumption::Kind::kUnshiftedInput);
+}
+
 Value* skip_round_trip(Rewriter& rewriter, Node& node) {
   const std::optional<Requantized> outer = match_requantized(node.output());
   const std::optional<Dequantized> inner = outer ? match_dequantized(outer->steps) : std::nullopt;
-  if (!inner || inner->stored->dtype != node.output()->dtype || real_of(inner->scale) != 1) {
-    return nullptr;
-  }
-  const std::optional<double> zero = literal_zero(inner->zero);
-  if (!zero || zero != literal_zero(outer->zero) || std::round(*zero) != *zero ||
-      std::abs(*zero) > UINT8_MAX) {
+  if (!inner || inner->stored->dtype != node.output()->dtype ||
+      !scales_cancel(rewriter, inner->scale) || !zeros_cancel(rewriter, *inner, outer->zero)) {
     return nullptr;
   }
   return replay(rewriter, inner->chain, inner->stored);
@@ -99,7 +106,7 @@ Value* pool_bytes(Rewriter& rewriter, Node& node) {
     return nullptr;
   }
   const std::optional<Dequantized> x = match_dequantized(node.inputs[0]);
-  if (!x || !is_byte(x->stored->dtype) || !x->is_per_tensor() || !(real_of(x->scale) > 0)) {
+  if (!x || !is_byte(x->stored->dtype) || !x->is_per_tensor() || !is_positive(rewriter, x->scale)) {
     return nullptr;
   }
   ir::Builder& build = rewriter.build();

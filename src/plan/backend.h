@@ -45,8 +45,9 @@ class Block {
   /// One per step.
   virtual std::vector<StepReport> describe() const = 0;
   /// Computes and packs again the plan's weights that are `stale`, while runs go on with the old
-  /// ones. Changes nothing: the result copies them to the same addresses.
-  virtual Commit stage_weights(const std::vector<bool>& /*stale*/) {
+  /// ones. Changes nothing: the result copies them to the same addresses. It is null if the new
+  /// values need other kernels.
+  virtual Commit stage_weights(std::span<const int> /*stale*/) {
     fail(ErrorCode::kRefitFailed, "this device cannot replace weights");
   }
 };

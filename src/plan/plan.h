@@ -49,8 +49,8 @@ struct Weight {
   std::vector<std::int64_t> shape;
   /// Runs its part of the weight program, from the source weights. Safe from any thread.
   std::function<Tensor()> compute;
-  /// Whether it is computed from any of these. Null if it has no source.
-  std::function<bool(const Sources&)> reads;
+  /// Lists what it is computed from. Null if it has no source.
+  std::function<Sources()> sources;
 };
 
 /// The boundaries of branches and loops within a block, which nest: kIf, the steps of one branch,

@@ -387,28 +387,18 @@ std::vector<LayerReport> Schedule::describe() const { return stages_->layers({})
 
 const ir::Graph& Schedule::graph() const { return stages_->weights->graph(); }
 
-std::vector<Commit> Schedule::stage_weights(const Sources& changed) {
-  const WeightProgram& weights = *stages_->weights;
-  std::vector<Commit> commits;
+WeightIndex Schedule::index_weights() {
+  WeightIndex index;
   for (auto& [graph, region] : stages_->regions) {
     for (std::size_t i = 0; i < region.constants.size(); ++i) {
-      const ir::Value* value = region.partition.constants[i].second;
-      if (!weights.reads(value, changed)) continue;
-      commits.emplace_back(
-          [&held = region.constants[i], staged = weights.compute(value)]() mutable {
-            std::swap(held, staged);
-          });
+      index.add(stages_->weights->weight(region.partition.constants[i].second),
+                region.constants[i]);
     }
     for (const std::unique_ptr<Block>& block : region.blocks) {
-      if (!block) continue;
-      std::vector<bool> stale;
-      for (const Weight& weight : block->plan().weights) {
-        stale.push_back(weight.reads && weight.reads(changed));
-      }
-      if (std::ranges::count(stale, true) > 0) commits.push_back(block->stage_weights(stale));
+      if (block) index.add(*block);
     }
   }
-  return commits;
+  return index;
 }
 
 }  // namespace ingot::plan

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "plan/backend.h"
+#include "plan/weight_index.h"
 
 namespace ingot::plan {
 
@@ -48,8 +49,8 @@ class Schedule {
                                    std::span<const Tensor> inputs) const;
   std::vector<LayerReport> describe() const;
   const ir::Graph& graph() const;
-  /// For sources that now load other values: see `Block::stage_weights`.
-  std::vector<Commit> stage_weights(const Sources& changed);
+  /// Every copy of a weight that its runs read.
+  WeightIndex index_weights();
 
  private:
   struct Stages;

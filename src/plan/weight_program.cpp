@@ -48,24 +48,23 @@ Tensor WeightProgram::compute(const ir::Value* value) const {
   return eval::try_constant(*value, captures_).value();
 }
 
-bool WeightProgram::reads(const ir::Value* value, const Sources& sources) const {
+Sources WeightProgram::sources(const ir::Value* value) const {
+  Sources found;
   std::unordered_set<const ir::Node*> seen;
   for (std::vector pending{value}; !pending.empty();) {
     const ir::Node* node = source_of(pending.back())->producer;
     pending.pop_back();
     if (!seen.insert(node).second) continue;
-    const auto* constant = node->as<ir::Constant>();
-    if (constant != nullptr && sources.contains(constant->source.get())) return true;
+    if (const auto* constant = node->as<ir::Constant>()) found.insert(constant->source.get());
     pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
   }
-  return false;
+  return found;
 }
 
 Weight WeightProgram::weight(const ir::Value* value) const {
-  return {
-      value->dtype, evaluate(value->shape, {}),
-      [self = shared_from_this(), value] { return self->compute(value); },
-      [self = shared_from_this(), value](const Sources& any) { return self->reads(value, any); }};
+  return {value->dtype, evaluate(value->shape, {}),
+          [self = shared_from_this(), value] { return self->compute(value); },
+          [self = shared_from_this(), value] { return self->sources(value); }};
 }
 
 }  // namespace ingot::plan

@@ -22,7 +22,7 @@ class WeightProgram : public std::enable_shared_from_this<WeightProgram> {
   const ir::Value* source_of(const ir::Value* value) const;
 
   Tensor compute(const ir::Value* value) const;
-  bool reads(const ir::Value* value, const Sources& sources) const;
+  Sources sources(const ir::Value* value) const;
   Weight weight(const ir::Value* value) const;
 
  private:

@@ -127,6 +127,8 @@ int bands_ahead(const Problem& problem, const Tiling& tiling) {
   std::int64_t per_band = 1;
   for (std::size_t slot = 2; slot < problem.step.inputs.size(); ++slot) {
     const plan::Operand& operand = problem.step.inputs[slot];
+    // All the bands share a single number.
+    if (operand.layout.strides == Shape(operand.layout.strides.size())) continue;
     const int last = static_cast<int>(operand.layout.shape.size()) - 1;
     const bool per_row = last > 0 && single_stride(operand.layout, 0, last) != Dim(0);
     per_band += static_cast<std::int64_t>(2 * size_of(operand.dtype)) *

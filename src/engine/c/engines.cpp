@@ -39,6 +39,8 @@ void set_option(Options& options, const std::string& name, const std::string& va
     runtime.threads = to_number(value);
   } else if (name == "concurrent_runs") {
     runtime.concurrent_runs = to_number(value);
+  } else if (name == "timing_cache") {
+    runtime.timing_cache = value;
   } else if (name == "line") {
     build.line = line_of(to_number(value));
   } else if (name == "precision") {

@@ -36,13 +36,14 @@ DiagnosticSnapshot refit_with(Core& core, const RefitOptions& options,
       const std::lock_guard lock(core.mutex());
       std::vector<Replacement> replacements = choose();
       const std::size_t count = replacements.size();
-      core.weights().replace(std::move(replacements), [&](const plan::Sources& changed) {
-        if (options.samples)
-          engine::refuse_overflows(core.model(), core.options(), *options.samples);
-        return core.stage_weights(changed);
-      });
+      core.weights().replace(
+          std::move(replacements), [&](const plan::Sources& changed, bool must_compile) {
+            if (options.samples)
+              engine::refuse_overflows(core.model(), core.options(), *options.samples);
+            return core.stage_weights(changed, must_compile);
+          });
       std::string summary = fmt::format("replaced {} weight{}", count, count == 1 ? "" : "s");
-      if (const std::size_t missing = core.weights().missing().size()) {
+      if (const std::size_t missing = core.weights().missing_count()) {
         summary += fmt::format(", and {} more must be given before a run", missing);
       }
       return DiagnosticSnapshot{.line = line, .summary = summary};

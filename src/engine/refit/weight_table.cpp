@@ -1,12 +1,38 @@
 #include "engine/refit/weight_table.h"
 
+#include <algorithm>
+#include <array>
 #include <mutex>
 #include <utility>
 
+#include "base/checked.h"
+#include "base/elements.h"
 #include "engine/faults.h"
 #include "engine/refit/data_tensors.h"
 
 namespace ingot::engine {
+namespace {
+
+using Kind = passes::Assumption::Kind;
+
+/// Gives a stripped weight its place on the device. No run sees it, but a kernel may be chosen by
+/// a scale, which is never zero.
+Tensor placeholder(const LazyTensor& tensor) {
+  if (!is_float(tensor.dtype) || checked_count(tensor.shape) != 1)
+    return {tensor.dtype, tensor.shape};
+  return tensor_of_doubles(tensor.dtype, tensor.shape, std::array{1.0});
+}
+
+/// Zero points that the kernels rely on stay in a stripped file, so that it loads with the same.
+bool is_strippable(const SourceWeight& weight) {
+  const auto pins_it = [](const passes::Assumption& assumption) {
+    return assumption.kind == Kind::kSymmetricWeights || assumption.kind == Kind::kUnshiftedInput;
+  };
+  return weight.is_refittable() && weight.tensor->dtype != DType::kString &&
+         std::ranges::none_of(weight.assumptions, pins_it);
+}
+
+}  // namespace
 
 WeightTable::WeightTable(onnx::Model& model, bool refittable) {
   if (!refittable) return;
@@ -29,7 +55,8 @@ WeightTable::WeightTable(onnx::Model& model, bool refittable) {
   const plan::Sources data = choose_data(copy);
   for (std::size_t i = 0; i < weights_.size(); ++i) {
     if (data.contains(copies[i])) data_.insert(weights_[i].tensor.get());
-    if (is_stripped(weights_[i].load)) missing_.push_back(weights_[i].name);
+    weights_[i].is_missing = is_stripped(weights_[i].load);
+    missing_count_ += weights_[i].is_missing;
   }
 }
 
@@ -52,9 +79,36 @@ Tensor WeightTable::read(SourceWeight& weight) const {
     weight.load = in_memory(weight.load()).load;
     weight.is_structure = true;
   }
-  // Zeros give a stripped weight its place on the device. No run sees them.
-  if (is_stripped(weight.load)) return {weight.tensor->dtype, weight.tensor->shape};
-  return weight.load();
+  return is_stripped(weight.load) ? placeholder(*weight.tensor) : weight.load();
+}
+
+/// A stripped scale is taken to be positive, and checked when it comes.
+bool WeightTable::holds(const passes::Assumption& assumption) const {
+  const Load& load = find(assumption.tensor)->load;
+  const Load& other = find(assumption.other)->load;
+  if (is_stripped(load) || is_stripped(other)) return assumption.kind == Kind::kPositive;
+  return assumption.holds(load(), other());
+}
+
+bool WeightTable::grant(const passes::Assumption& assumption) {
+  if (!is_data(*assumption.tensor) || !is_data(*assumption.other) ||
+      broken_.contains(assumption.kind) || !holds(assumption)) {
+    return false;
+  }
+  for (SourceWeight* weight : {find(assumption.tensor), find(assumption.other)}) {
+    weight->is_used = true;
+    if (!std::ranges::contains(weight->assumptions, assumption))
+      weight->assumptions.push_back(assumption);
+  }
+  return true;
+}
+
+std::vector<std::string> WeightTable::missing() const {
+  std::vector<std::string> names;
+  for (const SourceWeight& weight : weights_) {
+    if (weight.is_missing) names.push_back(weight.name);
+  }
+  return names;
 }
 
 std::shared_ptr<void> WeightTable::watch_reads() {
@@ -74,8 +128,9 @@ void WeightTable::note_uses(const ir::Graph& graph) {
 std::shared_lock<FairMutex> WeightTable::begin_run() {
   if (weights_.empty()) return {};
   std::shared_lock lock(runs_);
+  if (missing_count_ == 0) return lock;
   Faults faults;
-  for (const std::string& name : missing_) {
+  for (const std::string& name : missing()) {
     faults.add(ErrorCode::kRefitFailed,
                "the weight '{}' is missing: a stripped engine needs a refit before it runs", name);
   }
@@ -97,7 +152,7 @@ onnx::Model WeightTable::snapshot(onnx::Model model, bool strip_weights) const {
   if (weights_.empty()) return model;
   return map_tensors(std::move(model), [&](const onnx::TensorPtr& tensor, const TensorPlace&) {
     const SourceWeight& weight = *find(tensor.get());
-    const bool strips = strip_weights && weight.is_refittable() && tensor->dtype != DType::kString;
+    const bool strips = strip_weights && is_strippable(weight);
     return with_load(*tensor, strips ? Stripped{weight.name} : weight.load);
   });
 }
@@ -110,17 +165,27 @@ void WeightTable::replace(std::vector<Replacement> replacements, const Stage& st
   };
   exchange();
   std::vector<plan::Commit> commits;
-  std::vector<std::string> missing = missing_;
+  std::set<Kind> broken_before = broken_;
   try {
-    std::erase_if(missing, [&](const auto& name) { return !is_stripped(find(name)->load); });
-    commits = stage(changed);
+    for (const auto& [weight, load] : replacements) {
+      for (const passes::Assumption& assumption : weight->assumptions) {
+        if (!holds(assumption)) broken_.insert(assumption.kind);
+      }
+    }
+    commits = stage(changed, broken_ != broken_before);
   } catch (...) {
     exchange();
+    broken_.swap(broken_before);
     throw;
   }
   const std::lock_guard lock(runs_);
   for (const plan::Commit& commit : commits) commit();
-  missing_.swap(missing);
+  for (const auto& [weight, load] : replacements) {
+    if (weight->is_missing && !is_stripped(weight->load)) {
+      weight->is_missing = false;
+      --missing_count_;
+    }
+  }
 }
 
 }  // namespace ingot::engine
