@@ -1,6 +1,6 @@
 // Conversion between element types, through the widest type of the source's family.
 #if defined(__x86_64__)
-#include <cpuid.h>
+#include <immintrin.h>
 #endif
 
 #include <algorithm>
@@ -34,23 +34,13 @@ void transform(const void* source, void* destination, int64_t count, Function fu
 
 // The processor's own float16 conversions. Each returns how many leading elements it converted.
 #if defined(__x86_64__)
-using EightFloats [[gnu::vector_size(32)]] = float;
-using EightHalves [[gnu::vector_size(16)]] = std::int16_t;
-
 bool has_half_instructions() {
-  static const bool kPresent = [] {
-    std::array<unsigned, 4> r{};
-    return __builtin_cpu_supports("avx") && __get_cpuid(1, &r[0], &r[1], &r[2], &r[3]) != 0 &&
-           (r[2] & bit_F16C) != 0;
-  }();
-  return kPresent;
+  return __builtin_cpu_supports("avx") && __builtin_cpu_supports("f16c");
 }
 
 [[gnu::target("avx,f16c")]] int64_t encode_halves(const float* from, uint16_t* to, int64_t count) {
   for (int64_t i = 0; i + 8 <= count; i += 8) {
-    EightFloats floats;
-    std::memcpy(&floats, from + i, sizeof floats);
-    const EightHalves halves = __builtin_ia32_vcvtps2ph256(floats, 0);
+    const __m128i halves = _mm256_cvtps_ph(_mm256_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT);
     std::memcpy(to + i, &halves, sizeof halves);
   }
   return count / 8 * 8;
@@ -58,10 +48,9 @@ bool has_half_instructions() {
 
 [[gnu::target("avx,f16c")]] int64_t decode_halves(const uint16_t* from, float* to, int64_t count) {
   for (int64_t i = 0; i + 8 <= count; i += 8) {
-    EightHalves halves;
+    __m128i halves;
     std::memcpy(&halves, from + i, sizeof halves);
-    const EightFloats floats = __builtin_ia32_vcvtph2ps256(halves);
-    std::memcpy(to + i, &floats, sizeof floats);
+    _mm256_storeu_ps(to + i, _mm256_cvtph_ps(halves));
   }
   return count / 8 * 8;
 }

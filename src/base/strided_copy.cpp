@@ -67,7 +67,7 @@ void transpose_square(const T* from, int64_t from_stride, T* to, int64_t to_stri
   using Vector [[gnu::vector_size(16)]] = T;
   constexpr std::size_t kSide = sizeof...(kLane);
   // std::array would drop the vector attribute.
-  Vector rows[kSide];  // NOLINT(modernize-avoid-c-arrays)
+  Vector rows[kSide];
   (std::memcpy(&rows[kLane], from + int64_t{kLane} * from_stride, sizeof(Vector)), ...);
   const auto interleave = [](Vector a, Vector b, bool high) {
     return high ? __builtin_shufflevector(a, b, ((kSide + kLane) / 2 + kLane % 2 * kSide)...)
@@ -75,7 +75,6 @@ void transpose_square(const T* from, int64_t from_stride, T* to, int64_t to_stri
   };
 #pragma GCC unroll 4
   for (std::size_t round = 1; round < kSide; round *= 2) {
-    // NOLINTNEXTLINE(modernize-avoid-c-arrays)
     const Vector next[] = {interleave(rows[kLane / 2], rows[(kSide + kLane) / 2], kLane % 2)...};
     ((rows[kLane] = next[kLane]), ...);
   }
