@@ -9,5 +9,3 @@ add_compile_options(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all
                     -fno-omit-frame-pointer)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_link_options(-fsanitize=address,undefined)
-# Recent kernels sometimes load a position-independent program where Debian 12's ASan has its heap.
-string(APPEND CMAKE_EXE_LINKER_FLAGS " -no-pie")

@@ -2,22 +2,27 @@
 // or give an internal error.
 #include <unistd.h>
 
-#include <chrono>
 #include <cstdio>
+#include <ctime>
 #include <filesystem>
 #include <fstream>
 #include <functional>
 #include <map>
 
+#include "engine/npy.h"
 #include "engine/sections.h"
 #include "ingot/arrays.h"
 #include "ingot/outputs.h"
 #include "ingot/progress.h"
+#include "mutate.h"
 
 namespace ingot {
 namespace {
 
 const RuntimeOptions kCpu{.device = "cpu", .threads = 1};
+constexpr std::string_view kMark = "<section>";
+/// A section's mark, tag and byte of flags.
+constexpr std::size_t kHeadBytes = kMark.size() + 5;
 
 /// Holds the input, and external data for a model.
 struct Scratch {
@@ -43,9 +48,8 @@ std::string as_file(std::string_view input) {
 
 /// A valid model may take for ever, so the work is cancelled after a while.
 void open_and_run(const std::function<Engine()>& open) {
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(200);
-  watch_progress([&](const Progress&) { return Clock::now() < deadline; },
+  const std::clock_t deadline = std::clock() + CLOCKS_PER_SEC / 4;
+  watch_progress([&](const Progress&) { return std::clock() < deadline; },
                  [&] {
                    const Engine engine = open();
                    engine.run(engine.example_inputs());
@@ -59,10 +63,9 @@ void fuzz_onnx(std::string_view input) {
 /// The input is a whole file, or else its sections: for each, `kMark`, a tag, a byte of flags and
 /// the contents. These are given right checksums, so that mutations reach what lies behind them.
 void fuzz_engine(std::string_view input) {
-  constexpr std::string_view kMark = "<section>";
   if (input.starts_with(kMark)) {
     engine::SectionWriter writer(input_path());
-    while (input.size() >= kMark.size() + 5) {
+    while (input.size() >= kHeadBytes) {
       const std::string_view rest = input.substr(kMark.size());
       const std::string_view contents = rest.substr(0, rest.find(kMark, 5)).substr(5);
       writer.add({rest[0], rest[1], rest[2], rest[3]}, std::as_bytes(std::span(contents)), rest[4]);
@@ -73,6 +76,29 @@ void fuzz_engine(std::string_view input) {
     as_file(input);
   }
   open_and_run([] { return load(input_path(), kCpu); });
+}
+
+std::string mutate_sections(std::string_view input, std::minstd_rand& random) {
+  const std::size_t mark = input.rfind(kMark, random() % (input.size() + 1));
+  if (mark == input.npos || mark + kHeadBytes > input.size()) return mutate_bytes(input);
+  const std::size_t start = mark + kHeadBytes;
+  const std::string_view contents = input.substr(start, input.find(kMark, start) - start);
+  return std::string(input).replace(start, contents.size(), mutate_message(contents, random));
+}
+
+/// What is read can be written, and reads back the same.
+void fuzz_npy(std::string_view input) {
+  const std::string written = engine::encode_npy(read_npy(as_file(input)));
+  const Tensor again = engine::decode_npy(std::as_bytes(std::span(written)), "the copy");
+  if (engine::encode_npy(again) != written) std::abort();
+}
+
+void fuzz_shapes(std::string_view input) {
+  if (input.contains('=')) {
+    parse_shape_hint(input);
+  } else {
+    parse_device(input);
+  }
 }
 
 /// A descriptor that passes its check must be safe to read through.
@@ -86,10 +112,10 @@ using Target = void (*)(std::string_view);
 const std::map<std::string_view, Target> kTargets = {
     {"--onnx", fuzz_onnx},
     {"--engine", fuzz_engine},
-    {"--npy", [](std::string_view input) { read_npy(as_file(input)); }},
+    {"--npy", fuzz_npy},
     {"--npz", [](std::string_view input) { read_npz(as_file(input)); }},
     {"--safetensors", [](std::string_view input) { read_safetensors(as_file(input)); }},
-    {"--shapes", [](std::string_view input) { parse_shape_hint(input); }},
+    {"--shapes", fuzz_shapes},
     {"--descriptor", fuzz_descriptor},
 };
 Target target = nullptr;
@@ -97,7 +123,6 @@ Target target = nullptr;
 }  // namespace
 }  // namespace ingot
 
-// NOLINTBEGIN(readability-identifier-naming,readability-non-const-parameter): libFuzzer's interface
 extern "C" int LLVMFuzzerInitialize(int* count, char*** words) {
   const auto found = ingot::kTargets.find(*count > 1 ? (*words)[1] : "");
   if (found == ingot::kTargets.end()) {
@@ -106,6 +131,18 @@ extern "C" int LLVMFuzzerInitialize(int* count, char*** words) {
   }
   ingot::target = found->second;
   return 0;
+}
+
+extern "C" std::size_t LLVMFuzzerCustomMutator(char* data, std::size_t size, std::size_t capacity,
+                                               unsigned seed) {
+  using namespace ingot;
+  std::minstd_rand random(seed);
+  const std::string_view input(data, size);
+  if (target == fuzz_onnx) return mutate_message(input, random).copy(data, capacity);
+  if (target == fuzz_engine && random() % 8) {
+    return mutate_sections(input, random).copy(data, capacity);
+  }
+  return mutate_bytes(input).copy(data, capacity);
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) try {
@@ -117,4 +154,3 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) try {
   }
   return 0;
 }
-// NOLINTEND(readability-identifier-naming,readability-non-const-parameter)

@@ -12,6 +12,7 @@ import onnx
 
 import ingot
 import models
+import operator_seeds
 from models import eighths, parse
 from test_cancel import counter
 
@@ -83,7 +84,7 @@ def onnx_models():
 
 
 def onnx_files():
-    yield from (model.SerializeToString() for model in onnx_models())
+    yield from (model.SerializeToString() for model in [*onnx_models(), *operator_seeds.models()])
     model = models.dense()
     onnx.external_data_helper.set_external_data(model.graph.initializer[0], "weights.bin", 64, 512)
     model.graph.initializer[0].ClearField("raw_data")
@@ -107,6 +108,13 @@ def engine_files():
         for index, model in enumerate(onnx_models()):
             ingot.build(model, device="cpu", refittable=index % 2 == 0).save(file.name)
             yield as_sections(Path(file.name).read_bytes())
+        hints = {"x": ((1, 16), (2, 16), (4, 16))}
+        options = {"shapes": hints, "precision": "fp16", "keep_fp32": ["Mat*"], "line": 10}
+        ingot.build(models.dense(), device="cpu", **options).save(file.name)
+        yield as_sections(Path(file.name).read_bytes())
+        stream = parse("g (float[1, n] x, float[1, n] s) => (float[1, n] y) { y = Add(x, s) }")
+        ingot.build(stream, device="cpu", state={"s": "y"}).save(file.name)
+        yield as_sections(Path(file.name).read_bytes())
 
 
 def saved(save, *arrays):
@@ -143,7 +151,7 @@ def main(folder):
         "npy": [saved(np.save, array) for array in ARRAYS],
         "npz": [saved(save, *ARRAYS[-4:]) for save in (np.savez, np.savez_compressed)],
         "safetensors": safetensors_files(),
-        "shapes": [b"ids=8x128", b"a=b=1x1:8x128:64x512"],
+        "shapes": [b"ids=8x128", b"a=b=1x1:8x128:64x512", b"cuda:1"],
         "descriptor": descriptors(),
     }
     for target, files in seeds.items():
