@@ -7,7 +7,8 @@ option(INGOT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
   message(FATAL_ERROR "Ingot needs GCC 16 or later, but ${CMAKE_CXX_COMPILER} is "
-                      "${CMAKE_CXX_COMPILER_VERSION}. Name a newer one in CXX.")
+                      "${CMAKE_CXX_COMPILER_VERSION}. Name a newer one in CXX, and "
+                      "remove ${PROJECT_BINARY_DIR}, which remembers the old one.")
 endif()
 
 set(CMAKE_CXX_STANDARD 23)

@@ -4,8 +4,24 @@
 export CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1 CCACHE_INODECACHE=1
 
 # Clang uses GCC's standard library, and would not find one outside /usr by itself.
-use_gcc_library=--gcc-install-dir=$(dirname "$(realpath -m "$(g++ -print-libgcc-file-name 2>/dev/null)")")
-with_clang=(-DCMAKE_C_COMPILER=clang-22 "-DCMAKE_CXX_COMPILER=clang++-22;$use_gcc_library")
+gcc_folder_of() { dirname "$(realpath -m "$(${CXX:-g++} -print-file-name="$1" 2>/dev/null)")"; }
+with_clang=(-DCMAKE_C_COMPILER=clang-22 "-DCMAKE_BUILD_RPATH=$(gcc_folder_of libstdc++.so)"
+  "-DCMAKE_CXX_COMPILER=clang++-22;--gcc-install-dir=$(gcc_folder_of libgcc.a)")
+
+# require_version NAME LEAST COMMAND...: the first number that the command prints is its version.
+require_version() {
+  local found
+  found=$("${@:3}" 2>/dev/null | grep -om1 '[0-9][0-9.]*') || found=
+  printf '%s\n' "$2" "$found" | sort --check=quiet --version-sort && return
+  cat >&2 <<END
+Ingot needs $1 $2 or later, but '$3' is ${found:-missing}. If your system has no package that new, take
+GCC and CMake from conda-forge, and run this script again:
+
+  micromamba create --prefix ~/ingot-tools --channel conda-forge 'gxx=16' 'cmake>=4.4'
+  export PATH=~/ingot-tools/bin:\$PATH CC='gcc --sysroot=/' CXX='g++ --sysroot=/'
+END
+  return 1
+}
 
 install_debian_packages() {
   if ! command -v dpkg-query >/dev/null; then
@@ -35,4 +51,10 @@ install_python_packages() {
 configure() {
   [[ -f $1/build.ninja ]] || cmake -S . -B "$1" -G Ninja -DINGOT_TESTS=ON \
     -DPython_EXECUTABLE="$PWD/.venv/bin/python" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache "${@:2}"
+}
+
+# build_sanitised TARGET...: Clang instruments this code more than twice as fast as GCC.
+build_sanitised() {
+  configure build-san -DINGOT_SANITIZE=ON "${with_clang[@]}" &&
+    cmake --build build-san --parallel "$(nproc)" --target "$@" -- -k 0
 }

@@ -28,7 +28,8 @@ Flags = tuple[str, ...]
 
 def flags_by_file(build: Path) -> dict[Path, Flags]:
     """The flags that affect parsing. Clang cannot read the build's precompiled headers."""
-    runtime = subprocess.check_output(["g++", "-print-libgcc-file-name"], text=True)
+    compiler = shlex.split(os.environ.get("CXX", "g++"))
+    runtime = subprocess.check_output([*compiler, "-print-libgcc-file-name"], text=True)
     library = f"--gcc-install-dir={Path(runtime.strip()).resolve().parent}"
     found = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
