@@ -74,7 +74,7 @@ void load_kernels(const Gpu& gpu, std::span<Tactic* const> tactics) {
   in_parallel(groups.size(), [&](std::size_t i) {
     phase.advance();
     const Kernel& first = *groups[i]->front();
-    const std::vector<std::byte> code = compile(first.source, gpu.target.architecture);
+    const std::vector<std::byte> code = compile(first.source, gpu.target);
     const GpuScope scope(gpu);
     const std::shared_ptr<const Function> function = load(gpu, first, code);
     for (Kernel* kernel : *groups[i]) kernel->function = function;

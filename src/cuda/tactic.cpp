@@ -41,10 +41,13 @@ Tactic Candidate::build() const {
 Candidates candidates_for(const Problem& problem) {
   Candidates candidates;
   for (const auto add : {add_map, add_control, add_reduce, add_ordered, add_rows, add_channelwise,
-                         add_hopper_product, add_quantized_product, add_cublas, add_cudnn,
-                         add_tiled_product, add_attention, add_recurrent}) {
+                         add_hopper_product, add_quantized_product, add_attention, add_recurrent}) {
     add(problem, candidates);
   }
+  const bool has_own_kernel = !candidates.empty();
+  add_cublas(problem, candidates);
+  add_cudnn(problem, candidates);
+  add_tiled_product(problem, has_own_kernel, candidates);
   if (candidates.empty()) {
     fail(ErrorCode::kInternalError, "no GPU tactic for {}", ir::name_of(problem.step.primitive));
   }

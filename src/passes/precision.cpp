@@ -184,7 +184,9 @@ class Narrower {
     const Traits output = choose_result(node);
     const bool wide = wide_.contains(&node);
     const int factors = factor_count(node);
-    const bool sensitive = is_sensitive(node.program);
+    // A factor in 8 bits has lost more than 16 would.
+    const bool quantizes = output.leads_to_product && size_of(node.output()->dtype) == 1;
+    const bool sensitive = !quantizes && is_sensitive(node.program);
     const bool tolerant = !summarises(node) && !sensitive;
     for (int slot = 0; slot < node.inputs.size(); ++slot) {
       Traits& input = traits(node.inputs[slot]);

@@ -1,5 +1,6 @@
 // Rules that move work into a product's window or into its weights.
 #include <algorithm>
+#include <ranges>
 
 #include "base/checked.h"
 #include "passes/formula.h"
@@ -198,6 +199,23 @@ bool is_linear_layer(Rewriter& rewriter, const Node& node) {
          is_per_channel(rewriter, node.inputs[2], node.output());
 }
 
+/// Whether the node is a product of bytes whose epilogue reads only a constant for each channel.
+bool is_scaled_layer(Rewriter& rewriter, const Node& node) {
+  return node.is<ir::MatMul>() && has_channel_weights(rewriter, node) &&
+         size_of(node.inputs[1]->dtype) == 1 && !node.output()->users.empty() &&
+         !rewriter.is_output(node.output()) && !ir::uses_position(node.program) &&
+         std::ranges::all_of(node.inputs | std::views::drop(2), [&](const Value* operand) {
+           return is_per_channel(rewriter, operand, node.output());
+         });
+}
+
+bool can_join(Rewriter& rewriter, const Node& a, const Node& b) {
+  if (is_linear_layer(rewriter, a)) return is_linear_layer(rewriter, b);
+  return is_scaled_layer(rewriter, a) && is_scaled_layer(rewriter, b) && a.program == b.program &&
+         a.output()->dtype == b.output()->dtype &&
+         std::ranges::equal(a.inputs, b.inputs, {}, &Value::dtype, &Value::dtype);
+}
+
 /// Null if no layer has one.
 Value* joined_bias(Rewriter& rewriter, const std::vector<Node*>& layers) {
   if (std::ranges::all_of(layers, [](const Node* layer) { return layer->program.empty(); })) {
@@ -217,25 +235,31 @@ Value* joined_bias(Rewriter& rewriter, const std::vector<Node*>& layers) {
 
 /// Q, K and V in one product. The later siblings lose their users and go when they are visited.
 Value* merge_sibling_layers(Rewriter& rewriter, Node& node) {
-  if (!is_linear_layer(rewriter, node)) return nullptr;
+  if (!can_join(rewriter, node, node)) return nullptr;
   Value* x = node.inputs[0];
   std::vector<Node*> layers;
   std::ranges::copy_if(x->users, std::back_inserter(layers), [&](const Node* user) {
     const auto is_ready = [&](const Value* input) { return rewriter.is_ready(input); };
-    return user->inputs[0] == x && is_linear_layer(rewriter, *user) && !is_ready(user->output()) &&
+    return user->inputs[0] == x && can_join(rewriter, node, *user) && !is_ready(user->output()) &&
            std::ranges::all_of(user->inputs, is_ready);
   });
   if (layers.size() < 2 || std::ranges::count(layers, &node) == 0) return nullptr;
   std::ranges::stable_sort(layers, {}, [](const Node* layer) {
     return layer->origins.empty() ? -1 : layer->origins[0].index;
   });
-  std::vector<Value*> parts;
-  for (const Node* layer : layers) parts.push_back(layer->inputs[1]);
-  std::vector inputs{x, rewriter.build().concat(std::move(parts), 1)};
+  const auto joined = [&](std::size_t slot) {
+    std::vector<Value*> parts;
+    for (const Node* layer : layers) parts.push_back(layer->inputs[slot]);
+    return rewriter.build().concat(std::move(parts), node.inputs[slot]->rank() - 1);
+  };
+  std::vector inputs{x, joined(1)};
   ir::Type type = node.output()->type();
   type.shape.back() = inputs[1]->shape.back();
   ir::Program epilogue;
-  if (Value* bias = joined_bias(rewriter, layers)) {
+  if (is_scaled_layer(rewriter, node)) {
+    for (std::size_t slot = 2; slot < node.inputs.size(); ++slot) inputs.push_back(joined(slot));
+    epilogue = node.program;
+  } else if (Value* bias = joined_bias(rewriter, layers)) {
     inputs.push_back(bias);
     epilogue = {
         {.op = Op::kResult}, {.op = Op::kLoad, .slot = 2}, {.op = Op::kAdd, .args = {0, 1}}};

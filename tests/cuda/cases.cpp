@@ -28,7 +28,7 @@ Draw dense(std::int64_t rows, std::int64_t k, std::int64_t columns) {
 }
 
 /// The first normalisation feeds a product and a residual; the second has no mean or bias.
-Draw normalized_products(std::int64_t width) {
+Draw feed_forward(std::int64_t width) {
   return [=](Sketch& s) {
     const auto project = [&](Value* x, std::int64_t columns) {
       const std::int64_t k = x->shape.back().value();
@@ -180,6 +180,18 @@ void fixed_conv(Sketch& s) {
 void byte_conv(Sketch& s) {
   Value* weights = s.b.constant(test::random_tensor(DType::kInt8, {40, 3, 3, 48}, 7, -128, 127));
   s.output(s.b.conv(s.input(s.dtype, {s.n, 9, 7, 48}, 0, 255), weights, {square(3, 2)}));
+}
+
+/// Ties, both ends of each range and far beyond them, at even and odd zero points.
+void quantizers(Sketch& s) {
+  Value* halves = s.b.cast(s.input(DType::kInt8, {s.n}, -128, 127), kF32);
+  for (const auto& [dtype, scale, zero] : {std::tuple{DType::kUint8, 2.0, 3},
+                                           {DType::kUint8, 0.4, 128},
+                                           {DType::kInt8, 2.0, -101},
+                                           {DType::kInt8, 1e-5, 0}}) {
+    Value* steps = s.b.apply(Op::kRound, {s.b.apply(Op::kDiv, {halves, s.b.scalar(kF32, scale)})});
+    s.output(s.b.cast(s.b.apply(Op::kAdd, {steps, s.b.scalar(kF32, zero)}), dtype));
+  }
 }
 
 void transposed_conv(Sketch& s) {
@@ -347,7 +359,7 @@ const std::vector<Case>& cases() {
       {"medium_conv", kF16, conv({21, 19}, 16, 128, square(3, 1)), {3}},
       {"medium_int8_product", DType::kInt8, byte_product(144, 96), {1100}},
       {"narrow_product", kF16, dense(0, 24, 16), {60000, 129}},
-      {"normalized_products", kF16, normalized_products(160), {35}},
+      {"feed_forward", kF16, feed_forward(160), {35}},
 
       {"bf16_product", kBf16, dense(33, 128, 96)},
       {"tf32_product", kF32, dense(0, 100, 72), {65, 3}, Precision::kTf32},
@@ -365,6 +377,7 @@ const std::vector<Case>& cases() {
       {"int4_weights", kF32, quantized_product(DType::kInt4, 1376, 64), {1, 37}},
       {"uint8_weights", kF32, quantized_product(DType::kUint8, 96, 4096), {20, 3}},
       {"odd_uint4_weights", kF32, quantized_product(DType::kUint4, 50, 16), {5}},
+      {"quantizers", kF32, quantizers, {700}},
       {"byte_conv", DType::kUint8, byte_conv, {2}},
       {"small_conv", kF16, conv({7, 7}, 136, 72, square(3, 1)), {1, 3}},
       {"large_conv", kF16, conv({41, 39}, 16, 128, square(3, 1)), {24, 1}},

@@ -80,9 +80,8 @@ TEST_P(Kernels, Compile) {
       if (tactic.kernel) distinct.insert(tactic.kernel->source);
     }
     const std::vector<std::string> sources(distinct.begin(), distinct.end());
-    in_parallel(sources.size(), [&](std::size_t i) {
-      EXPECT_FALSE(compile(sources[i], target.architecture).empty());
-    });
+    in_parallel(sources.size(),
+                [&](std::size_t i) { EXPECT_FALSE(compile(sources[i], target).empty()); });
   }
 }
 
@@ -99,7 +98,7 @@ TEST_P(Kernels, MatchTheReference) {
     }
   }
   in_parallel(kernels.size(),
-              [&](std::size_t i) { compile(kernels[i]->source, open_gpu(0).target.architecture); });
+              [&](std::size_t i) { compile(kernels[i]->source, open_gpu(0).target); });
   std::vector<std::vector<Tensor>> inputs;
   std::vector<std::vector<Tensor>> expected;
   for (const std::int64_t size : test.sizes) {

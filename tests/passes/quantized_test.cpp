@@ -74,6 +74,17 @@ TEST_F(Quantized, AFloatLayerMayWriteBytes) {
   EXPECT_EQ(optimized({y}), "Normalize Map");
 }
 
+TEST_F(Quantized, SiblingLayersBecomeOneProduct) {
+  Value* x = activation(input(DType::kUint8, {3, 16}), 0x1p-7, 97);
+  const auto project = [&](std::int64_t width) {
+    Value* w = times(cast(levels(DType::kInt8, {16, width}, -127, 127), kFloat), weights({width}));
+    return plus(matmul(x, w), weights({width}));
+  };
+  optimized({concat({project(4), project(6)}, 1)}, kIntegers);
+  ASSERT_EQ(running<ir::MatMul>().size(), 1);
+  EXPECT_EQ(running<ir::MatMul>()[0]->inputs[1]->dtype, DType::kInt8);
+}
+
 TEST_F(Quantized, Float8IsMultipliedAsStored) {
   constexpr DType kFloat8 = DType::kFloat8E4m3fn;
   Value* x = times(cast(cast(floats({3, 16}), kFloat8), kFloat), number(0.3));

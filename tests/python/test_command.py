@@ -171,3 +171,12 @@ def test_an_engine_with_state_runs_from_zero(command, tmp_path):
 def test_build_keeps_to_a_line(command, tmp_path):
     command("build", "dense.onnx", "-o", "dense.ingot", "--line", "10")
     assert ingot.load(tmp_path / "dense.ingot").line == 10
+
+
+def test_the_kernels_for_older_gpus_can_be_forced(gpu, command, monkeypatch):
+    monkeypatch.setenv("INGOT_CUDA_TARGET", "sm_80")
+    arguments = (models.DIGITS / "digits.onnx", "--device", gpu, "--precision", "fp16")
+    assert "hopper" not in command("inspect", *arguments).stdout
+    command("compare", *arguments)
+    monkeypatch.setenv("INGOT_CUDA_TARGET", "sm_70")
+    assert "expected sm_80" in command("inspect", *arguments, status=1).stderr

@@ -1,6 +1,7 @@
 #include "cuda/codegen/epilogue.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "base/fail.h"
@@ -34,7 +35,7 @@ class EpilogueWriter {
       body += fmt::format("      const auto v{} = {};\n", i, code_of(program[i]));
     }
     const std::string type = type_code(ir::held_type(output_.dtype));
-    body += fmt::format("      values[i] = to<{}>(v{});\n", type, program.size() - 1);
+    body += fmt::format("      values[i] = to<{}>({});\n", type, result_of(program));
     const char* store = "    store(out + row * columns + column, values);";
     if (ragged_ || vector_width(output_.layout, width_) < width_) {
       body = "      if (column + i >= columns) break;\n" + body +
@@ -88,6 +89,34 @@ class EpilogueWriter {
       default:
         return operation_code(instruction, may_approximate());
     }
+  }
+
+  /// Rounding to a byte takes two additions, where the general way takes the slow units twice.
+  std::string result_of(const ir::Program& program) const {
+    const std::string last = fmt::format("v{}", program.size() - 1);
+    const ir::Instruction& cast = program.back();
+    if (cast.op != Op::kCast || (cast.type != DType::kUint8 && cast.type != DType::kInt8))
+      return last;
+    const ir::Instruction* step = &program[cast.args[0]];
+    double zero = 0;
+    if (step->op == Op::kAdd && program[step->args[1]].op == Op::kLiteral) {
+      zero = program[step->args[1]].real;
+      step = &program[step->args[0]];
+    }
+    if (step->op != Op::kRound || step->type != DType::kFloat32 || zero != std::round(zero) ||
+        std::abs(zero) > UINT8_MAX) {
+      return last;
+    }
+    std::string steps = fmt::format("v{}", step->args[0]);
+    const ir::Instruction& division = program[step->args[0]];
+    if (may_approximate() && division.op == Op::kDiv &&
+        program[division.args[1]].op == Op::kLiteral) {
+      const auto factor = static_cast<float>(1 / program[division.args[1]].real);
+      if (std::isnormal(factor))
+        steps = fmt::format("v{} * {}", division.args[0], real_code(factor, DType::kFloat32));
+    }
+    return fmt::format("op::quantize<{}>({}, {})", type_code(cast.type), steps,
+                       static_cast<int>(zero));
   }
 
   /// Only if the user asked for narrow floats, and their rounding will hide the error.

@@ -79,6 +79,9 @@ INLINE To to(From x) {
       asm("cvt.rzi.u8.f32 %0, %1;" : "=r"(whole) : "f"(x));
     }
     return To(whole);
+  } else if constexpr (kSame<To, float> && (kSame<From, i8> || kSame<From, u8>)) {
+    // Four times as quick as the conversion unit.
+    return __int_as_float(0x4b400000 + x) - 0x1.8p23f;
   } else if constexpr (kReal<From> && !kReal<To> && !kSame<To, bool>) {
     if (x != x) return To(0);
     return x <= From(kLowest<To>) ? kLowest<To> : x >= From(kHighest<To>) ? kHighest<To> : To(x);

@@ -130,6 +130,14 @@ INLINE T select(bool condition, T x, T y) {
   return condition ? x : y;
 }
 
+/// The byte nearest to round(x) + zero. Adding a number whose last bit is worth 1 does the
+/// rounding.
+template <class T>
+INLINE T quantize(float x, int zero) {
+  constexpr float kShift = 0x1.8p23f;
+  return to<T>(__fadd_rn(__fadd_rn(x, kShift), zero - kShift));
+}
+
 // For results that are stored in 16 bits, whose rounding hides these errors.
 
 INLINE float quick_sigmoid(float x) { return fast_reciprocal(1.0f + fast_exp2(-kLog2E * x)); }

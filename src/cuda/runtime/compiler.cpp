@@ -40,7 +40,12 @@ void check(nvrtcResult result, const char* call) {
   fail(ErrorCode::kInternalError, "{} failed: {}", call, NVRTC_TRY(nvrtcGetErrorString, result));
 }
 
-std::vector<std::byte> run_nvrtc(const std::string& source, int architecture) {
+std::string code_name(const Target& target) {
+  return fmt::format("{}_{}{}", target.is_forced ? "compute" : "sm", target.architecture,
+                     target.is_hopper() ? "a" : "");
+}
+
+std::vector<std::byte> run_nvrtc(const std::string& source, const Target& target) {
   std::vector<const char*> names;
   std::vector<const char*> texts;
   for (const KernelFile& file : kernel_files()) {
@@ -53,11 +58,10 @@ std::vector<std::byte> run_nvrtc(const std::string& source, int architecture) {
   const std::shared_ptr<void> owner(program,
                                     [&](void*) { NVRTC_TRY(nvrtcDestroyProgram, &program); });
 
-  const std::string target =
-      fmt::format("-arch=sm_{}{}", architecture, architecture == 90 ? "a" : "");
+  const std::string architecture = "-arch=" + code_name(target);
   // The results are cached here, so the driver need not keep them too.
-  const std::array options = {target.c_str(), "-std=c++20", "-default-device",
-                              "-w",           "-minimal",   "-no-cache"};
+  const std::array options = {architecture.c_str(), "-std=c++20", "-default-device", "-w",
+                              "-minimal",           "-no-cache"};
   std::size_t size = 0;
   if (NVRTC_TRY(nvrtcCompileProgram, program, options.size(), options.data()) != NVRTC_SUCCESS) {
     NVRTC(nvrtcGetProgramLogSize, program, &size);
@@ -66,9 +70,11 @@ std::vector<std::byte> run_nvrtc(const std::string& source, int architecture) {
     fail(ErrorCode::kInternalError, "a generated kernel did not compile:\n{}\n{}", log.c_str(),
          source);
   }
-  NVRTC(nvrtcGetCUBINSize, program, &size);
+  target.is_forced ? NVRTC(nvrtcGetPTXSize, program, &size)
+                   : NVRTC(nvrtcGetCUBINSize, program, &size);
   std::vector<std::byte> code(size);
-  NVRTC(nvrtcGetCUBIN, program, reinterpret_cast<char*>(code.data()));
+  char* bytes = reinterpret_cast<char*>(code.data());
+  target.is_forced ? NVRTC(nvrtcGetPTX, program, bytes) : NVRTC(nvrtcGetCUBIN, program, bytes);
   return code;
 }
 
@@ -80,7 +86,7 @@ fs::path cache_folder() {
   return {};
 }
 
-std::string cache_name(const std::string& source, int architecture) {
+std::string cache_name(const std::string& source, const Target& target) {
   static const XXH64_hash_t toolchain = [] {
     int major = 0;
     int minor = 0;
@@ -92,7 +98,7 @@ std::string cache_name(const std::string& source, int architecture) {
     return hash;
   }();
   const XXH128_hash_t hash = XXH3_128bits_withSeed(source.data(), source.size(), toolchain);
-  return fmt::format("sm{}-{:016x}{:016x}.cubin", architecture, hash.high64, hash.low64);
+  return fmt::format("{}-{:016x}{:016x}.cubin", code_name(target), hash.high64, hash.low64);
 }
 
 // An entry is the code and then its checksum. A damaged or unusable cache only costs time.
@@ -129,12 +135,12 @@ std::optional<std::string> compiler_problem() {
          "); run `pip install 'ingot-rt[cuda]'` or install the CUDA 13 toolkit";
 }
 
-std::vector<std::byte> compile(const std::string& source, int architecture) {
+std::vector<std::byte> compile(const std::string& source, const Target& target) {
   const fs::path folder = cache_folder();
-  if (folder.empty()) return run_nvrtc(source, architecture);
-  const fs::path path = folder / cache_name(source, architecture);
+  if (folder.empty()) return run_nvrtc(source, target);
+  const fs::path path = folder / cache_name(source, target);
   if (auto cached = read_entry(path)) return std::move(*cached);
-  std::vector<std::byte> code = run_nvrtc(source, architecture);
+  std::vector<std::byte> code = run_nvrtc(source, target);
   write_entry(path, code);
   return code;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 
@@ -37,6 +38,17 @@ Target target_of(CUdevice device) {
               attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
           attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
           attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+}
+
+/// Lets any GPU test the kernels of the oldest ones.
+Target as_forced(Target target) {
+  constexpr int kLeastSharedBytes = 99 << 10;
+  const char* wanted = std::getenv("INGOT_CUDA_TARGET");
+  if (wanted == nullptr) return target;
+  if (std::string_view(wanted) != "sm_80")
+    fail(ErrorCode::kInvalidValue, "INGOT_CUDA_TARGET is '{}'; expected sm_80", wanted);
+  return {target.name + " as sm_80", kOldestArchitecture, target.multiprocessors, kLeastSharedBytes,
+          true};
 }
 
 CUdevice device_at(int index) {
@@ -104,7 +116,7 @@ const Gpu& open_gpu(int index) {
   const std::lock_guard lock(mutex);
   if (!gpus.contains(index)) {
     CU(cuInit, 0);
-    Gpu gpu{index, nullptr, target_of(device_at(index))};
+    Gpu gpu{index, nullptr, as_forced(target_of(device_at(index)))};
     CU(cuDevicePrimaryCtxRetain, &gpu.context, device_at(index));
     gpus[index] = gpu;
   }

@@ -34,6 +34,8 @@ struct Target {
   int multiprocessors = 0;
   /// The most that one block can have.
   int shared_bytes = 0;
+  /// The GPU is newer, and its driver translates the kernels.
+  bool is_forced = false;
 
   bool is_hopper() const { return architecture == 90; }
 };

@@ -15,7 +15,7 @@ void add_hopper_product(const Problem& problem, Candidates& candidates);
 void add_quantized_product(const Problem& problem, Candidates& candidates);
 void add_cublas(const Problem& problem, Candidates& candidates);
 void add_cudnn(const Problem& problem, Candidates& candidates);
-void add_tiled_product(const Problem& problem, Candidates& candidates);
+void add_tiled_product(const Problem& problem, bool last_resort, Candidates& candidates);
 void add_attention(const Problem& problem, Candidates& candidates);
 void add_recurrent(const Problem& problem, Candidates& candidates);
 

@@ -49,7 +49,7 @@ Tactic tiled_tactic(const Problem& problem, const Product& product, int rows, in
 
 }  // namespace
 
-void add_tiled_product(const Problem& problem, Candidates& candidates) {
+void add_tiled_product(const Problem& problem, bool last_resort, Candidates& candidates) {
   const std::optional<Product> product = product_of(problem.step);
   if (!product) return;
   const std::int64_t m = problem.usually(product->m);
@@ -58,12 +58,9 @@ void add_tiled_product(const Problem& problem, Candidates& candidates) {
       problem.usually(product->parts) * m * n >= 4096 * problem.target.multiprocessors;
   const int rows = m <= 16 ? 1 : large ? 4 : 2;
   const int columns = n <= 16 ? 1 : large ? 4 : 2;
-  const bool has_own_rival = !candidates.empty() && (candidates[0].id.name == "hopper_product" ||
-                                                     candidates[0].id.name == "channelwise" ||
-                                                     candidates[0].id.name == "quantized_product");
   candidates.push_back({{"tiled_product"},
                         [=, &problem] { return tiled_tactic(problem, *product, rows, columns); },
-                        has_own_rival});
+                        last_resort});
 }
 
 }  // namespace ingot::cuda
