@@ -176,7 +176,26 @@ class BlockBuilder {
     operands_[whole] = end;
     end.layout = dense_layout(source.layout.shape);
     end.layout.offset = element_count(whole->shape) - element_count(source.layout.shape);
+    if (Step* maker = sole_map_of(node.inputs[0], source)) {
+      plan_.buffers[source.buffer].bytes = 0;
+      maker->outputs[0].buffer = end.buffer;
+      maker->outputs[0].layout.offset = end.layout.offset;
+      return;
+    }
     add_step({ir::Map{}, copy_program(source.dtype), {source}, {end}, node.origins});
+  }
+
+  /// The step that writes exactly the value, for one user alone; null unless it is a Map.
+  Step* sole_map_of(const ir::Value* value, const Operand& operand) {
+    if (!is_whole_buffer(value, operand)) return nullptr;
+    while (value->users.size() == 1 && value->producer && is_view(value->producer->primitive))
+      value = value->producer->inputs[0];
+    if (value->users.size() != 1 || !value->producer || !value->producer->is<ir::Map>())
+      return nullptr;
+    const auto step = std::find_if(plan_.steps.rbegin(), plan_.steps.rend(), [&](const Step& it) {
+      return it.outputs[0].buffer == operand.buffer;
+    });
+    return step == plan_.steps.rend() ? nullptr : &*step;
   }
 
   void add_node(const ir::Node& node) {

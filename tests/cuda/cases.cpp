@@ -402,6 +402,7 @@ const std::vector<Case>& cases() {
       {"causal_attention", kBf16, attention(40, false, true, 2), {197, 16}},
       {"deep_attention", kF16, attention(80, false, false), {70, 33}},
       {"small_attention", kF16, attention(16, true, true, 1), {35}},
+      {"fp32_attention", kF32, attention(40, true, true, 2), {70, 1}},
       {"plain_attention", kF32, attention(21, true, true, 1), {45, 1}},
       {"lstm", kF16, recurrent({Cell::kLstm}, 256, 2, false), {1, 9}},
       {"gru", kF16, recurrent({Cell::kGru}, 512, 1, false), {10, 3}},

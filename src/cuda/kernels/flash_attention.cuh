@@ -1,4 +1,4 @@
-// Fused attention in 16 bits on tensor cores. A warp takes 16 queries and kKeys keys at a time.
+// Fused attention on tensor cores. A warp takes 16 queries and kKeys keys at a time.
 // kKeyWarps warps share the same queries and split the keys, which shortens small problems.
 
 #include "mma.cuh"
@@ -7,7 +7,8 @@
 constexpr int kRowWarps = kQueries / 16, kKeysPerPass = kKeys * kKeyWarps;
 constexpr int kDepthSteps = divide_up(kDepth, 16), kValueSteps = divide_up(kValueDepth, 16);
 // Rows are padded by 16 bytes, against bank conflicts.
-constexpr int kPitch = 16 * kDepthSteps + 8, kValuePitch = 16 * kValueSteps + 8;
+constexpr int kChunk = 16 / sizeof(X);
+constexpr int kPitch = 16 * kDepthSteps + kChunk, kValuePitch = 16 * kValueSteps + kChunk;
 
 union Tiles {
   struct {
@@ -23,12 +24,12 @@ union Tiles {
 
 template <int kColumns, int kRows, int kRowPitch>
 INLINE void load_tile(X (&tile)[kRows][kRowPitch], const X* source, int stride, int rows) {
-  constexpr int kChunks = kRowPitch / 8 - 1;
+  constexpr int kChunks = kRowPitch / kChunk - 1;
 #pragma unroll
   for (int first = 0; first < kRows * kChunks; first += kThreads) {
     const u32 i = first + threadIdx.x;
     if (kRows * kChunks % kThreads != 0 && i >= kRows * kChunks) break;
-    const int row = i / kChunks, column = i % kChunks * 8;
+    const int row = i / kChunks, column = i % kChunks * kChunk;
     const bool valid = row < rows && column < kColumns;
     copy_async(&tile[row][column], source + (valid ? row * stride + column : 0), valid);
   }
@@ -36,6 +37,26 @@ INLINE void load_tile(X (&tile)[kRows][kRowPitch], const X* source, int stride, 
 
 using Results = Running<16 * kValueSteps>;
 
+#if FLOAT32
+/// A thread's two keys of each 8 stand where the product expects keys 4 apart, on both sides. The
+/// tensor cores truncate as they add, so they sum only one pass.
+INLINE void add_values(Results& running, const Scores& weights, const X (*v)[kValuePitch],
+                       int lane) {
+#pragma unroll
+  for (int e = 0; e < 2 * kValueSteps; ++e) {
+    float part[4] = {};
+#pragma unroll
+    for (int t = 0; t < kKeys / 8; ++t) {
+      const float* w = weights[t];
+      const float* right = &v[8 * t + lane % 4 * 2][8 * e + lane / 4];
+      mma<X>(part, {bits_of(w[0]), bits_of(w[2]), bits_of(w[1]), bits_of(w[3])}, bits_of(right[0]),
+             bits_of(right[kValuePitch]));
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) running.sums[e][i] += part[i];
+  }
+}
+#else
 INLINE void add_values(Results& running, const Scores& weights, const X (*v)[kValuePitch],
                        int lane) {
 #pragma unroll
@@ -51,16 +72,17 @@ INLINE void add_values(Results& running, const Scores& weights, const X (*v)[kVa
     }
   }
 }
+#endif
 
 INLINE void score(Scores& scores, const X (*q)[kPitch], const X (*k)[kPitch], int lane) {
 #pragma unroll
-  for (int d = 0; d < kDepthSteps; ++d) {
+  for (int d = 0; d < 16 * kDepthSteps; d += 2 * kChunk) {
     u32 left[4];
-    load_matrices(left, &q[lane % 16][16 * d + lane / 16 * 8]);
+    load_matrices(left, &q[lane % 16][d + lane / 16 * kChunk]);
 #pragma unroll
     for (int t = 0; t < kKeys / 16; ++t) {
       u32 right[4];
-      load_matrices(right, &k[16 * t + lane / 16 * 8 + lane % 8][16 * d + lane / 8 % 2 * 8]);
+      load_matrices(right, &k[16 * t + lane / 16 * 8 + lane % 8][d + lane / 8 % 2 * kChunk]);
       mma<X>(scores[2 * t], left, right[0], right[1]);
       mma<X>(scores[2 * t + 1], left, right[2], right[3]);
     }

@@ -164,7 +164,6 @@ class Producer {
 #endif
 };
 
-INLINE u32 bits_of(float x) { return __float_as_uint(x); }
 INLINE u32 bits_of(int x) { return x; }
 
 class Consumer {

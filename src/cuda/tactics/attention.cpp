@@ -15,7 +15,8 @@ struct Sizes {
         queries(problem.input(0).layout.shape[2]),
         keys(problem.input(1).layout.shape[2]),
         depth(static_cast<int>(problem.input(0).layout.shape[3].value())),
-        value_depth(static_cast<int>(problem.input(2).layout.shape[3].value())) {}
+        value_depth(static_cast<int>(problem.input(2).layout.shape[3].value())),
+        element_bytes(static_cast<int>(size_of(problem.input(0).dtype))) {}
 
   /// Over the whole batch.
   Dim heads;
@@ -23,6 +24,7 @@ struct Sizes {
   Dim keys;
   int depth;
   int value_depth;
+  int element_bytes;
 };
 
 /// Adds what `kernels/attention_common.cuh` needs, and returns the number of blocks.
@@ -83,11 +85,13 @@ struct FlashTiling {
     return sizes.keys.bounds().most <= std::int64_t{keys} * key_warps ? 1 : 2;
   }
   int shared_bytes(const Sizes& sizes) const {
-    const auto pitch = static_cast<int>(round_up(sizes.depth, 16)) + 8;
-    const auto value_pitch = static_cast<int>(round_up(sizes.value_depth, 16)) + 8;
+    const int chunk = 16 / sizes.element_bytes;
+    const auto pitch = static_cast<int>(round_up(sizes.depth, 16)) + chunk;
+    const auto value_pitch = static_cast<int>(round_up(sizes.value_depth, 16)) + chunk;
     const int inputs =
         16 * row_warps * pitch + buffers(sizes) * keys * key_warps * (pitch + value_pitch);
-    return std::max(2 * inputs, 4 * key_warps * 16 * row_warps * (value_pitch + 2));
+    return std::max(sizes.element_bytes * inputs,
+                    4 * key_warps * 16 * row_warps * (value_pitch + 2));
   }
 };
 
@@ -95,6 +99,7 @@ Tactic flash_tactic(const Problem& problem, const FlashTiling& tiling) {
   const Sizes sizes(problem);
   KernelWriter writer(problem, "flash_attention");
   const Dim blocks = write_attention(writer, 16 * tiling.row_warps);
+  writer.declare(fmt::format("#define FLOAT32 {:d}", sizes.element_bytes == 4));
   writer.constant("kKeyWarps", tiling.key_warps);
   writer.constant("kKeys", tiling.keys);
   writer.constant("kBuffers", tiling.buffers(sizes));
@@ -166,6 +171,7 @@ Tactic hopper_tactic(const Problem& problem, int groups, int keys) {
   }
   return tactic;
 }
+
 void add_hopper_tactics(const Problem& problem, Candidates& candidates) {
   const Sizes sizes(problem);
   const auto is_copyable = [&](int input) {
@@ -176,9 +182,10 @@ void add_hopper_tactics(const Problem& problem, Candidates& candidates) {
     });
   };
   const std::int64_t keys = problem.usually(sizes.keys);
-  if (!problem.target.is_hopper() || !is_16_bit_float(problem.output().dtype) ||
-      std::max(sizes.depth, sizes.value_depth) > 128 || problem.usually(sizes.queries) <= 32 ||
-      keys == 0 || !std::ranges::all_of(std::array{0, 1, 2}, is_copyable)) {
+  if (!problem.target.is_hopper() || sizes.element_bytes != 2 ||
+      !is_16_bit_float(problem.output().dtype) || std::max(sizes.depth, sizes.value_depth) > 128 ||
+      problem.usually(sizes.queries) <= 32 || keys == 0 ||
+      !std::ranges::all_of(std::array{0, 1, 2}, is_copyable)) {
     return;
   }
   const bool has_bias = problem.step.inputs.size() > 3;
@@ -200,7 +207,7 @@ void add_hopper_tactics(const Problem& problem, Candidates& candidates) {
 void add_attention(const Problem& problem, Candidates& candidates) {
   if (!std::holds_alternative<ir::Attention>(problem.step.primitive)) return;
   const auto aligned = [&](int input) { return vector_width(problem.input(input).layout, 8) == 8; };
-  if (is_16_bit_float(problem.input(0).dtype) && aligned(0) && aligned(1) && aligned(2)) {
+  if (aligned(0) && aligned(1) && aligned(2)) {
     add_hopper_tactics(problem, candidates);
     for (const FlashTiling& tiling : flash_tilings(problem)) {
       candidates.push_back({{"flash_attention", {tiling.row_warps, tiling.key_warps, tiling.keys}},
