@@ -3,9 +3,11 @@
     python bench/gpu_startup.py MODEL.onnx...
 
 Each figure comes from a fresh process in which CUDA has already started. "Cold" means that the
-cache of compiled kernels is empty.
+cache of compiled kernels is empty. Weights count two bytes each. The operands of the largest step
+are a lower bound of the largest set of live tensors. A loaded engine must repeat the built one's bits.
 """
 
+import math
 import multiprocessing
 import os
 import sys
@@ -14,6 +16,9 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from ctypes import CDLL, byref, c_size_t, c_void_p
 from pathlib import Path
+
+import numpy as np
+import onnx
 
 import ingot
 
@@ -35,6 +40,7 @@ def build(model: Path, saved: Path, cache: Path) -> list[float]:
     engine = ingot.build(model, device="cuda", precision="fp16")
     seconds = time.perf_counter() - began
     engine.save(saved)
+    np.savez(saved.with_suffix(".npz"), **engine.run(engine.example_inputs()))
     return [seconds]
 
 
@@ -43,17 +49,24 @@ def load(saved: Path, cache: Path) -> list[float]:
     before = free_megabytes()
     began = time.perf_counter()
     engine = ingot.load(saved, device="cuda")
-    loaded = free_megabytes()
     feed = engine.example_inputs()
-    engine.run(feed)
+    outputs = engine.run(feed)
     seconds = time.perf_counter() - began
+    for name, expected in np.load(saved.with_suffix(".npz")).items():
+        np.testing.assert_array_equal(outputs[name], expected)
     engine.run(feed)
-    return [seconds, before - loaded, loaded - free_megabytes()]
+    used = before - free_megabytes()
+    return [seconds, used, max(step.bytes for step in engine.context().profile(feed)) / 2**20]
+
+
+def weight_megabytes(model: Path) -> float:
+    weights = onnx.load(model, load_external_data=False).graph.initializer
+    return sum(2 * math.prod(weight.dims) for weight in weights) / 2**20
 
 
 def main(models: list[Path]) -> None:
-    print("| model | cold build, s | cold load, s | load, s | loaded, MB | running, MB more |")
-    print("|---|---|---|---|---|---|")
+    print("| model | cold build, s | cold load, s | load, s | in use, MB | largest step, MB | weights, MB |")
+    print("|---" * 7 + "|")
     spawn = multiprocessing.get_context("spawn")
     for model in models:
         with (
@@ -65,6 +78,7 @@ def main(models: list[Path]) -> None:
             figures = pool.submit(build, model, saved, folder / "first").result()
             figures += pool.submit(load, saved, folder / "second").result()[:1]
             figures += pool.submit(load, saved, folder / "second").result()
+        figures.append(weight_megabytes(model))
         print(f"| {model.parent.name} |", " | ".join(f"{figure:.2f}" for figure in figures), "|")
 
 
