@@ -65,7 +65,9 @@ def weight_megabytes(model: Path) -> float:
 
 
 def main(models: list[Path]) -> None:
-    print("| model | cold build, s | cold load, s | load, s | in use, MB | largest step, MB | weights, MB |")
+    print(
+        "| model | cold build, s | cold load, s | load, s | in use, MB | largest step, MB | weights, MB |"
+    )
     print("|---" * 7 + "|")
     spawn = multiprocessing.get_context("spawn")
     for model in models:

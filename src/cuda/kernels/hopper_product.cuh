@@ -120,6 +120,7 @@ class Producer {
   INLINE void begin_tile(int tile) {
     row_ = share_.row(tile);
     column_ = share_.column(tile);
+    channel_ = first_channel(column_);
 #if CONVOLUTION
     corner_ = input_position(a_, output_position(a_, row_), 0);
 #endif
@@ -147,18 +148,19 @@ class Producer {
 #if CONVOLUTION
     constexpr int kSlicesPerTap = kSlices / kTaps;
     const u32 tap = k / kSlicesPerTap;
-    copy_pixels(shared_.left(stage), a_.map, k % kSlicesPerTap * kSliceElements, corner_.x,
-                corner_.y, corner_.image, tap % kSizeX * kDilationX, tap / kSizeX * kDilationY,
-                shared_.full(stage));
+    copy_pixels(shared_.left(stage), a_.map, channel_ + k % kSlicesPerTap * kSliceElements,
+                corner_.x, corner_.y, corner_.image, tap % kSizeX * kDilationX,
+                tap / kSizeX * kDilationY, shared_.full(stage));
 #else
-    copy_tile(shared_.left(stage), a_.map, k * kSliceElements, row_, shared_.full(stage));
+    copy_tile(shared_.left(stage), a_.map, channel_ + k * kSliceElements, row_,
+              shared_.full(stage));
 #endif
   }
 
   const Args& a_;
   const Shared shared_;
   const Share share_;
-  int row_, column_;
+  int row_, column_, channel_;
 #if CONVOLUTION
   Position corner_;
 #endif

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "cuda/codegen/epilogue.h"
 #include "cuda/codegen/wgmma.h"
+#include "cuda/tactics/channel_bands.h"
 #include "cuda/tactics/families.h"
 #include "cuda/tactics/hopper_tiling.h"
 #include "cuda/tactics/product.h"
@@ -24,6 +25,8 @@ struct Form {
   std::int64_t channels = 0;
   /// Set unless the rows are those of a sliding window.
   std::optional<Dim> row_stride;
+  /// For a grouped convolution, whose `channels` are then a window.
+  std::optional<ChannelBands> bands;
 
   std::int64_t element_bytes() const { return static_cast<std::int64_t>(size_of(dtype)); }
   std::int64_t slices_per_tap() const {
@@ -46,9 +49,9 @@ std::optional<Form> form_of(const Problem& problem) {
 
   const DType weight_type = x.dtype == DType::kUint8 ? DType::kInt8 : x.dtype;
   const int chunk = 16 / static_cast<int>(size_of(x.dtype));
-  if (!has_wgmma(x.dtype) || w.dtype != weight_type || product->parts != 1 ||
-      !problem.whole_weight(w) || vector_width(x.layout, chunk) != chunk ||
-      !product->n.is_constant()) {
+  if (!has_wgmma(x.dtype) || w.dtype != weight_type ||
+      (product->parts != 1 && !product->is_convolution) || !problem.whole_weight(w) ||
+      vector_width(x.layout, chunk) != chunk || !product->n.is_constant()) {
     return std::nullopt;
   }
   Form form{*product, x.dtype,
@@ -66,7 +69,14 @@ std::optional<Form> form_of(const Problem& problem) {
   const ir::Window& window = geometry.window;
   if (form.taps == 1 && std::ranges::max(window.strides) == 1 &&
       geometry.input == geometry.output) {
-    form.row_stride = form.channels;
+    form.row_stride = x.layout.shape.back();
+  }
+  if (product->parts != 1) {
+    // A zero weight would spread an infinity to other groups, which float32 must not do.
+    if (form.channels == 1 || x.dtype == DType::kFloat32) return std::nullopt;
+    form.bands = {product->parts.value(), form.channels, product->n.value(), chunk};
+    form.channels = form.bands->window();
+    form.product.n = product->parts * product->n;
   }
   return copy_engine_handles(window) ? std::optional(form) : std::nullopt;
 }
@@ -98,6 +108,7 @@ Tensor pack_weights(const Form& form, Tensor weight) {
   if (!form.product.is_convolution) {
     weight = transposed(weight.reshaped({form.channels, n}), std::array{1, 0});
   }
+  if (form.bands) weight = form.bands->spread(weight);
   Tensor packed(weight.dtype(), {form.packed_bytes() / form.element_bytes()});
   const std::int64_t chunks = form.channels * form.element_bytes() / 16;
   const std::int64_t slices_per_tap = form.slices_per_tap();
@@ -178,12 +189,17 @@ Tactic hopper_tactic(const Problem& problem, const Form& form, const Tiling& til
   writer.constant("kEvenRows",
                   m.known_factor() % (std::int64_t{tiling.tile_m()} * tiling.pair) == 0);
   writer.constant("kLoadedRows", box_rows);
+  const ChannelBands bands = form.bands.value_or(ChannelBands{1, 0, 1, 1});
+  writer.declare(
+      fmt::format("INLINE int first_channel(u32 column) {{ return column / {0} * {0} / {1} * {2} / "
+                  "{3} * {3}; }}",
+                  bands.columns(), bands.group_outputs, bands.group_inputs, bands.alignment));
   writer.type("X", form.dtype);
   writer.pointer("w", {kPackedBuffer, form.dtype});
   plan::Operand x = problem.input(0);
   if (form.parts > 1) x.dtype = DType::kUint32;
   if (form.row_stride) {
-    x.layout = {{m, form.channels}, {*form.row_stride, 1}, x.layout.offset};
+    x.layout = {{m, x.layout.shape.back()}, {*form.row_stride, 1}, x.layout.offset};
     writer.tensor_map("map", [=](const Frame& frame) { return encode_rows(x, box_rows, frame); });
   } else {
     write_window(writer, problem.step);
@@ -207,9 +223,9 @@ bool suits_hopper_product(const Problem& problem) { return form_of(problem).has_
 void add_hopper_product(const Problem& problem, Candidates& candidates) {
   const std::optional<Form> form = form_of(problem);
   if (!form) return;
-  for (const Tiling& tiling :
-       promising_tilings(problem.usually(form->product.m), form->product.n.value(), form->slices(),
-                         form->parts, problem.target, problem.is_usual)) {
+  for (const Tiling& tiling : promising_tilings(
+           problem.usually(form->product.m), form->product.n.value(), form->slices(), form->parts,
+           form->bands ? form->bands->columns() : 0, problem.target, problem.is_usual)) {
     candidates.push_back({{"hopper_product", tiling.settings()},
                           [=, &problem] { return hopper_tactic(problem, *form, tiling); }});
   }

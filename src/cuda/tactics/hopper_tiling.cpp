@@ -167,11 +167,14 @@ std::vector<std::int64_t> Tiling::settings() const {
 }
 
 std::vector<Tiling> promising_tilings(std::int64_t m, std::int64_t n, std::int64_t slices,
-                                      int parts, const Target& target, bool thorough) {
+                                      int parts, std::int64_t band, const Target& target,
+                                      bool thorough) {
   const Sizes sizes{std::max<std::int64_t>(m, 1), n, slices, parts, target};
   const bool fills_gpu = m * round_up(n, 32) >= std::int64_t{64} * 64 * target.multiprocessors;
   std::vector<Tiling> tilings = small_tilings(sizes);
   std::vector<Tiling> large = fills_gpu ? large_tilings(sizes) : std::vector<Tiling>();
+  for (auto* list : {&tilings, &large})
+    std::erase_if(*list, [&](const Tiling& tiling) { return band % tiling.tile_n != 0; });
   // Each costs half a second to compile, and more than these rarely find a faster one.
   const bool has_both = !tilings.empty() && !large.empty();
   const std::size_t kept = (thorough ? 7 : 4) - (has_both ? 1 : 0);

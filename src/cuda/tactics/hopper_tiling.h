@@ -32,8 +32,10 @@ struct Tiling {
   std::vector<std::int64_t> settings() const;
 };
 
-/// The likeliest few for [m, K] by [K, n], where K is so many slices.
+/// The likeliest few for [m, K] by [K, n], where K is so many slices. Tiles divide a `band` that
+/// is not zero.
 std::vector<Tiling> promising_tilings(std::int64_t m, std::int64_t n, std::int64_t slices,
-                                      int parts, const Target& target, bool thorough);
+                                      int parts, std::int64_t band, const Target& target,
+                                      bool thorough);
 
 }  // namespace ingot::cuda
