@@ -3,7 +3,7 @@
     python bench/gpu_decoding.py
 
 The peer is torch.compile with a static cache under CUDA graphs; it picks its tokens on the GPU and
-never waits for one. Ingot's Decoder returns each token's logits to the host. The weights are random.
+never waits for one. Ingot's Decoder returns each token's logits to the host. Weights are random.
 An error is the most by which a chosen token's FP32 logit trails the best, in standard deviations.
 """
 
@@ -112,8 +112,7 @@ def with_peer(model: Gpt2, prompt: Tensor) -> Generate:
     sequence[:, :PROMPT] = prompt
     start, place = torch.arange(PROMPT).cuda()[None], torch.zeros(1, 1).long().cuda()
 
-    @torch.compile(dynamic=False)
-    def step(places: Tensor, place: Tensor, sequence: Tensor, entries: list[Tensor]) -> None:
+    def advance(places: Tensor, place: Tensor, sequence: Tensor, entries: list[Tensor]) -> None:
         def store(entry: int, new: Tensor) -> Tensor:
             entries[entry][:, :, places[0]] = new
             return entries[entry]
@@ -122,6 +121,7 @@ def with_peer(model: Gpt2, prompt: Tensor) -> Generate:
         place.copy_(places[:, -1:] + 1)
         sequence[:, place[0]] = token
 
+    step = torch.compile(advance, dynamic=False)
     prefill = captured(lambda: step(start, place, sequence, entries))
     decode = captured(lambda: step(place.clone(), place, sequence, entries))
 
@@ -149,7 +149,7 @@ def wall_ms(generate: Generate) -> float:
 
 
 def measure(turns: Turns) -> Row:
-    def make() -> Gpt2:
+    def make() -> nn.Module:
         torch.manual_seed(0)
         return varied(Gpt2()).eval()
 

@@ -50,7 +50,9 @@ def resnet() -> tuple[nn.Module, list[Feed]]:
 
 
 def vit() -> tuple[nn.Module, list[Feed]]:
-    model = transformers.AutoModelForImageClassification.from_pretrained("google/vit-base-patch16-224")
+    model = transformers.AutoModelForImageClassification.from_pretrained(
+        "google/vit-base-patch16-224"
+    )
     return Logits(model), crops(0.5, 0.5)
 
 

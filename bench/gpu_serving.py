@@ -7,7 +7,9 @@ The peer is torch.compile. Each of its threads has a stream, and a CUDA graph fo
 """
 
 import sys
+from functools import partial
 from queue import SimpleQueue
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,6 +26,10 @@ CALLERS, BUCKET, LONGEST = 8, 32, 256
 INPUTS = ("input_ids", "attention_mask")
 
 
+def in_float32(model: torch.nn.Module, *inputs: torch.Tensor) -> torch.Tensor:
+    return model(*inputs).float()
+
+
 class Lane:
     """What one call of the peer has to itself."""
 
@@ -32,9 +38,9 @@ class Lane:
         self.graphs = {}
         for length in range(BUCKET, LONGEST + 1, BUCKET):
             both = torch.ones(2, 1, length, dtype=torch.int64).cuda()
-            self.graphs[length] = both, captured(lambda x=both: model(x[0], x[1]).float())
+            self.graphs[length] = both, captured(partial(in_float32, model, *both))
 
-    def run(self, feed: Feed) -> np.ndarray:
+    def run(self, feed: Feed) -> Any:
         length = feed["input_ids"].shape[1]
         padded = np.zeros((2, 1, -(-length // BUCKET) * BUCKET), np.int64)
         padded[:, :, :length] = [feed[name] for name in INPUTS]
@@ -50,7 +56,7 @@ def with_peer(model: torch.nn.Module) -> Run:
     for _ in range(CALLERS):
         lanes.put(Lane(compiled))
 
-    def run(feed: Feed) -> np.ndarray:
+    def run(feed: Feed) -> Any:
         lane = lanes.get()
         result = lane.run(feed)
         lanes.put(lane)
@@ -74,7 +80,9 @@ def measure(turns: Turns) -> Row:
         runs["ingot"] = lambda feed: engine.run(feed)["output"]
         for label, run in runs.items():
             rate, tail = max(serve(run, feeds, CALLERS, 0.5) for _ in range(4))
-            errors = [(x - run(feed)).norm() / x.norm() for x, feed in zip(expected, feeds, strict=True)]
+            errors = [
+                (x - run(feed)).norm() / x.norm() for x, feed in zip(expected, feeds, strict=True)
+            ]
             row |= {f"{label}_calls_a_second": round(rate), f"{label}_p99_ms": round(tail, 2)}
             row[f"{label}_error"] = round(float(max(errors)), 5)
     if row["ingot_error"] <= 2 * row["peer_error"]:

@@ -4,7 +4,7 @@
 
 Each figure comes from a fresh process in which CUDA has already started. "Cold" means that the
 cache of compiled kernels is empty. Weights count two bytes each. The operands of the largest step
-are a lower bound of the largest set of live tensors. A loaded engine must repeat the built one's bits.
+are a lower bound of the largest set of live tensors. Loading must not change a result's bits.
 """
 
 import math
@@ -40,7 +40,7 @@ def build(model: Path, saved: Path, cache: Path) -> list[float]:
     engine = ingot.build(model, device="cuda", precision="fp16")
     seconds = time.perf_counter() - began
     engine.save(saved)
-    np.savez(saved.with_suffix(".npz"), **engine.run(engine.example_inputs()))
+    np.savez(saved.with_suffix(".npz"), *engine.run(engine.example_inputs()).values())
     return [seconds]
 
 
@@ -52,8 +52,7 @@ def load(saved: Path, cache: Path) -> list[float]:
     feed = engine.example_inputs()
     outputs = engine.run(feed)
     seconds = time.perf_counter() - began
-    for name, expected in np.load(saved.with_suffix(".npz")).items():
-        np.testing.assert_array_equal(outputs[name], expected)
+    np.testing.assert_equal([*outputs.values()], [*np.load(saved.with_suffix(".npz")).values()])
     engine.run(feed)
     used = before - free_megabytes()
     return [seconds, used, max(step.bytes for step in engine.context().profile(feed)) / 2**20]
@@ -66,7 +65,7 @@ def weight_megabytes(model: Path) -> float:
 
 def main(models: list[Path]) -> None:
     print(
-        "| model | cold build, s | cold load, s | load, s | in use, MB | largest step, MB | weights, MB |"
+        "| model | cold build, s | cold load, s | load, s | in use, MB | largest step | weights |"
     )
     print("|---" * 7 + "|")
     spawn = multiprocessing.get_context("spawn")

@@ -1,4 +1,4 @@
-"""More workloads for bench/gpu_peers.py: other widths, lengths, batches, families and precisions."""
+"""More workloads for bench/gpu_peers.py: other widths, lengths, batches, families and types."""
 
 from pathlib import Path
 
