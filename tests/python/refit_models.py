@@ -102,6 +102,40 @@ def quantized(w):
     return parse(graph, **weights, scales=w.positive(8), sums=w.integers(np.int32, 8))
 
 
+def quantized_block(w):
+    """Symmetric weights, a pooling of bytes, a separable block and a residual, all in QDQ form."""
+    weights = {}
+
+    def round_trip(name, like=None, rectified=False):
+        if like is None:
+            like = name
+            weights[f"{name}_scale"] = w.positive()
+            weights[f"{name}_zero"] = np.uint8(0) if rectified else w.integers(np.uint8)
+        return f"""{name}_q = QuantizeLinear({name}, {like}_scale, {like}_zero)
+            {name}_dq = DequantizeLinear({name}_q, {like}_scale, {like}_zero) """
+
+    def conv(name, source, shape, attributes=""):
+        weights[f"{name}_bytes"] = w.integers(np.int8, *shape) - np.int8(50)
+        weights[f"{name}_scales"] = w.positive(shape[0]) / 16
+        weights[f"{name}_zeros"] = np.zeros(shape[0], np.int8)
+        weights[f"{name}_bias"] = w(shape[0])
+        return f"""{name}_w = DequantizeLinear<axis = 0>({name}_bytes, {name}_scales, {name}_zeros)
+            {name} = Conv{attributes}({source}_dq, {name}_w, {name}_bias) """
+
+    layers = [
+        round_trip("x") + conv("a", "x", (16, 16, 3, 3), "<pads = [1, 1, 1, 1]>"),
+        "b = Relu(a)  " + round_trip("b", rectified=True),
+        "c = MaxPool<kernel_shape = [2, 2]>(b_dq)  " + round_trip("c", like="b"),
+        conv("d", "c", (32, 16, 1, 1)) + round_trip("d", rectified=True),
+        conv("e", "d", (32, 1, 3, 3), "<group = 32, pads = [1, 1, 1, 1]>"),
+        round_trip("e", rectified=True) + conv("f", "e", (16, 32, 1, 1)) + round_trip("f"),
+        "g = Add(f_dq, c_dq)  h = Relu(g)  " + round_trip("h", rectified=True),
+        conv("y", "h", (16, 16, 3, 3), "<pads = [1, 1, 1, 1]>"),
+    ]
+    graph = f"g (float[1, 16, 7, 7] x) => (float[1, 16, 6, 6] y) {{ {' '.join(layers)} }}"
+    return parse(graph, **weights)
+
+
 def recurrent(w):
     graph = """g (float[5, n, 8] x) => (float[5, 1, n, 16] y, float[5, 2, n, 16] z) {
         y = GRU<hidden_size = 16, linear_before_reset = 1>(x, gru_w, gru_r, gru_b)
@@ -160,6 +194,7 @@ MODELS = [
     convolutions,
     attention,
     quantized,
+    quantized_block,
     recurrent,
     constant_nodes,
     control_flow,

@@ -10,7 +10,16 @@ from onnx import helper, numpy_helper
 
 import ingot
 from models import BIAS, WEIGHT, check_dense, dense, eighths, parse
-from refit_models import MODELS, Seeded, Untrained, attention, control_flow, convolutions, renamed
+from refit_models import (
+    MODELS,
+    Seeded,
+    Untrained,
+    attention,
+    control_flow,
+    convolutions,
+    quantized_block,
+    renamed,
+)
 
 X = eighths(3, 16)
 
@@ -79,6 +88,9 @@ def test_weights_can_be_given_one_at_a_time_to_a_stripped_engine(device, make, t
     bare = ingot.load(tmp_path / "bare.ingot", device=device)
     assert bare.refittable_weights == donor.refittable_weights
     names = [spec.name for spec in bare.refittable_weights]
+    kept = set(names) - set(bare.missing_weights)
+    assert all("_zero" in name and not donor.weight(name).any() for name in kept)
+    names = [name for name in names if name not in kept]
     for given, name in enumerate(names):
         assert list(bare.missing_weights) == names[given:]
         with pytest.raises(ingot.Error, match=f"'{name}' is missing") as caught:
@@ -99,11 +111,38 @@ def test_both_branches_take_their_own_weight(device):
     np.testing.assert_array_equal(engine.run({"x": -x})["y"], -3 * x)
 
 
-@pytest.mark.parametrize("make", [attention, convolutions])
-def test_a_refittable_engine_takes_the_same_steps(make):
-    plain = ingot.build(make(Seeded(1)), device="cpu")
-    engine = ingot.build(make(Seeded(1)), device="cpu", refittable=True)
-    assert [step[:3] for step in engine.steps] == [step[:3] for step in plain.steps]
+@pytest.mark.parametrize("make", [attention, convolutions, quantized_block])
+def test_a_refittable_engine_takes_the_same_steps(device, make):
+    def steps(engine):
+        """A GPU's tactics depend on timing."""
+        return [(step.kind, step.output, device == "cpu" and step.tactic) for step in engine.steps]
+
+    plain = ingot.build(make(Seeded(1)), device=device)
+    engine = ingot.build(make(Seeded(1)), device=device, refittable=True)
+    assert steps(engine) == steps(plain)
+    engine.refit(make(Seeded(2)))
+    assert steps(engine) == steps(plain)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("a_zeros", np.arange(16, dtype=np.int8)),
+        ("h_zero", np.uint8(7)),
+        ("b_scale", np.float32(-0.03)),
+        ("d_scale", np.float32(1e-41)),
+    ],
+)
+def test_a_refit_may_change_the_form_of_the_quantisation(device, name, value):
+    model = quantized_block(Seeded(1))
+    engine = ingot.build(model, device=device, refittable=True)
+    context = engine.context()
+    context.run(engine.example_inputs())
+    set_tensor(model, name, value)
+    engine.refit({name: value})
+    assert_same(context, ingot.build(model, device=device), tolerance=1e-5)
+    engine.refit(quantized_block(Seeded(2)))
+    assert_same(context, ingot.build(quantized_block(Seeded(2)), device=device), tolerance=1e-5)
 
 
 def test_weights_are_listed_and_copied(engine):
