@@ -24,9 +24,15 @@ if(SKBUILD)
   install(TARGETS _native DESTINATION ingot)
   install(FILES ${sources} DESTINATION ingot)
   install(FILES _ingot_command.py DESTINATION .)
-  # The terms of the libraries whose code the wheel holds.
+  # The terms of the libraries whose code the wheel holds. GCC's run-time exception asks for no
+  # notice, and stb is in the public domain.
   foreach(name libcli11 libfmt libhwy libminizip libprotozero libxxhash nlohmann-json3 zlib1g)
     install(FILES /usr/share/doc/${name}-dev/copyright DESTINATION ingot/licenses RENAME ${name}
             OPTIONAL)
   endforeach()
+  file(GLOB terms ${NB_DIR}/../nanobind-*.dist-info/licenses/LICENSE)
+  install(FILES ${terms} DESTINATION ingot/licenses RENAME nanobind)
+  # Its terms are only in its headers.
+  install(FILES ${NB_DIR}/ext/robin_map/include/tsl/robin_growth_policy.h
+          DESTINATION ingot/licenses RENAME robin-map)
 endif()
