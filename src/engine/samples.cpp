@@ -47,7 +47,8 @@ Samples read_samples(const std::string& folder) {
   std::ranges::sort(paths);
   return {paths, [paths](std::size_t index) {
             const std::string& path = paths.at(index);
-            return path.ends_with(".npz") ? read_npz(path) : NamedTensors{{"", read_npy(path)}};
+            if (path.ends_with(".npz")) return read_npz(path);
+            return NamedTensors{{"", read_npy(path)}};
           }};
 }
 
