@@ -79,6 +79,8 @@ std::vector<Option> model_options(Arguments& arguments) {
       device_option(arguments),
       threads_option(arguments),
       plugin_option(),
+      text_option("--timing-cache", "FILE", "Tuning choices to start from, and to add to",
+                  arguments.runtime.timing_cache),
       {"--precision", "fp32|tf32|fp16|bf16", "How float32 layers are computed",
        [&](const std::string& text) { arguments.precision = parse_precision(text); }},
       text_option("--samples", "DIR", "Real inputs, to find the layers that would overflow fp16",

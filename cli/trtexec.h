@@ -31,4 +31,13 @@ struct TrtexecFlags {
 /// They write to `flags`, which must outlive them.
 std::vector<Option> trtexec_options(TrtexecFlags& flags);
 
+ShapeHints tuning_hints(const TrtexecFlags& flags);
+/// Those of --loadInputs, and generated ones for the rest.
+NamedTensors inputs_for(const Engine& engine, const TrtexecFlags& flags);
+
+/// The path of a quantised model to build instead, which lasts as long as the result; or null.
+/// Adds a note on what it did.
+std::shared_ptr<const std::string> quantize_as_asked(TrtexecFlags& flags,
+                                                     const Arguments& arguments);
+
 }  // namespace ingot::cli

@@ -3,6 +3,7 @@
 
 #include "base/fail.h"
 #include "base/file.h"
+#include "engine/engine_file.h"
 #include "exports.h"
 #include "ingot/arrays.h"
 #include "trtexec.h"
@@ -26,18 +27,6 @@ ShapesByName first_shapes(const TrtexecFlags& flags, const std::vector<std::stri
   ShapesByName shapes;
   for (const std::string& flag : order) shapes.merge(shapes_of(flags, flag));
   return shapes;
-}
-
-ShapeHints tuning_hints(const TrtexecFlags& flags) {
-  const ShapesByName least =
-      first_shapes(flags, {"--minShapes", "--optShapes", "--shapes", "--maxShapes"});
-  const ShapesByName usual =
-      first_shapes(flags, {"--optShapes", "--shapes", "--maxShapes", "--minShapes"});
-  const ShapesByName most =
-      first_shapes(flags, {"--maxShapes", "--optShapes", "--shapes", "--minShapes"});
-  ShapeHints hints;
-  for (const auto& [name, shape] : usual) hints[name] = {least.at(name), shape, most.at(name)};
-  return hints;
 }
 
 Precision precision_of(const TrtexecFlags& flags) {
@@ -73,6 +62,16 @@ Arguments source_arguments(TrtexecFlags& flags) {
   return arguments;
 }
 
+/// A script's own cache is TensorRT's, which its other steps may still need.
+std::string timing_cache_of(TrtexecFlags& flags) {
+  if (!flags.has("--timingCacheFile")) return "";
+  const std::string& path = flags.files.at("--timingCacheFile");
+  if (engine::is_timing_cache(path)) return path;
+  flags.notes.insert(
+      fmt::format("'{0}' is not Ingot's timing cache, so it uses '{0}.ingot-cache'", path));
+  return path + ".ingot-cache";
+}
+
 Tensor read_raw(const std::string& path, const NamedTensor& like) {
   const Tensor& tensor = like.tensor;
   const InputFile file(path);
@@ -83,27 +82,6 @@ Tensor read_raw(const std::string& path, const NamedTensor& like) {
          ingot::to_text(tensor.shape()));
   }
   return {tensor.dtype(), tensor.shape(), file.read_all()};
-}
-
-NamedTensors inputs_for(const Engine& engine, const TrtexecFlags& flags) {
-  NamedTensors arrays;
-  ShapesByName shapes = first_shapes(flags, {"--shapes", "--optShapes"});
-  for (const auto& [name, path] : flags.arguments.input_files) {
-    if (!path.ends_with(".npy")) continue;
-    shapes[name] = arrays.emplace_back(NamedTensor{name, read_npy(path)}).tensor.shape();
-  }
-  ShapeHints hints;
-  for (const auto& [name, shape] : shapes) hints[name] = {shape, shape, shape};
-  NamedTensors inputs = engine.example_inputs(hints);
-  for (const auto& [name, path] : flags.arguments.input_files) {
-    const auto input = std::ranges::find(inputs, name, &NamedTensor::name);
-    if (input == inputs.end()) {
-      fail(ErrorCode::kInvalidValue, "--loadInputs names '{}', which is not an input", name);
-    }
-    const auto array = std::ranges::find(arrays, name, &NamedTensor::name);
-    input->tensor = array != arrays.end() ? array->tensor : read_raw(path, *input);
-  }
-  return inputs;
 }
 
 void run(const TrtexecFlags& flags, Report& report) {
@@ -141,7 +119,7 @@ std::string summary(const Benchmark& result) {
 }
 
 Result execute(TrtexecFlags& flags, bool json) {
-  const Arguments arguments = source_arguments(flags);
+  Arguments arguments = source_arguments(flags);
   for (const auto& [flag, path] : flags.files) {
     const bool replaces_engine =
         flag == "--saveEngine" && !flags.has("--onnx") && !flags.has("--stripWeights");
@@ -149,6 +127,9 @@ Result execute(TrtexecFlags& flags, bool json) {
       check_keeps_model(arguments, path);
     }
   }
+  arguments.runtime.timing_cache = timing_cache_of(flags);
+  const std::shared_ptr<const std::string> quantized = quantize_as_asked(flags, arguments);
+  if (quantized) arguments.source = *quantized;
   for (const std::string& note : flags.notes) fmt::print(stderr, "ingot: {}\n", note);
 
   Report report = open(arguments);
@@ -176,4 +157,38 @@ const Registration kTrtexec([] {
 });
 
 }  // namespace
+
+ShapeHints tuning_hints(const TrtexecFlags& flags) {
+  const ShapesByName least =
+      first_shapes(flags, {"--minShapes", "--optShapes", "--shapes", "--maxShapes"});
+  const ShapesByName usual =
+      first_shapes(flags, {"--optShapes", "--shapes", "--maxShapes", "--minShapes"});
+  const ShapesByName most =
+      first_shapes(flags, {"--maxShapes", "--optShapes", "--shapes", "--minShapes"});
+  ShapeHints hints;
+  for (const auto& [name, shape] : usual) hints[name] = {least.at(name), shape, most.at(name)};
+  return hints;
+}
+
+NamedTensors inputs_for(const Engine& engine, const TrtexecFlags& flags) {
+  NamedTensors arrays;
+  ShapesByName shapes = first_shapes(flags, {"--shapes", "--optShapes"});
+  for (const auto& [name, path] : flags.arguments.input_files) {
+    if (!path.ends_with(".npy")) continue;
+    shapes[name] = arrays.emplace_back(NamedTensor{name, read_npy(path)}).tensor.shape();
+  }
+  ShapeHints hints;
+  for (const auto& [name, shape] : shapes) hints[name] = {shape, shape, shape};
+  NamedTensors inputs = engine.example_inputs(hints);
+  for (const auto& [name, path] : flags.arguments.input_files) {
+    const auto input = std::ranges::find(inputs, name, &NamedTensor::name);
+    if (input == inputs.end()) {
+      fail(ErrorCode::kInvalidValue, "--loadInputs names '{}', which is not an input", name);
+    }
+    const auto array = std::ranges::find(arrays, name, &NamedTensor::name);
+    input->tensor = array != arrays.end() ? array->tensor : read_raw(path, *input);
+  }
+  return inputs;
+}
+
 }  // namespace ingot::cli

@@ -14,7 +14,8 @@ struct Described {
 constexpr Described kSwitches[] = {
     {"--fp16", "Compute float32 layers in float16"},
     {"--bf16", "Compute them in bfloat16"},
-    {"--best", "As --fp16"},
+    {"--int8", "Quantise a float model, by --calib or --loadInputs"},
+    {"--best", "As --fp16, and with --calib as --int8 too"},
     {"--noTF32", "Compute them in float32, not TF32"},
     {"--refit", "Build a refittable engine"},
     {"--stripWeights,--stripAllWeights", "Save a refittable engine without its weights"},
@@ -29,6 +30,8 @@ constexpr Described kFiles[] = {
     {"--onnx", "The model to build"},
     {"--loadEngine", "An engine file to open instead"},
     {"--saveEngine", "The engine file to write"},
+    {"--calib", "TensorRT's calibration cache, or a folder of samples"},
+    {"--timingCacheFile", "Tuning choices to start from, and to add to"},
     {"--exportTimes", "Write the time of each run, as JSON"},
     {"--exportOutput", "Write the outputs, as JSON"},
     {"--exportProfile", "Write the time of each step, as JSON"},
@@ -49,10 +52,8 @@ struct Idle {
 };
 
 constexpr Idle kIdle[] = {
-    {"--int8 --fp8 --int4 --calib=",
-     "the layers that the model quantises run as it says; `ingot quantize` writes such a model"},
+    {"--fp8 --int4", "the layers that the model quantises run as it says"},
     {"--memPoolSize= --workspace=", "scratch memory is what the shapes need"},
-    {"--timingCacheFile=", "the engine file holds the tuning, and compiled kernels are cached"},
     {"--builderOptimizationLevel= --avgTiming= --minTiming= --tacticSources= --noBuilderCache "
      "--sparsity= --maxAuxStreams= --preview=",
      "Ingot has one way to build"},

@@ -10,12 +10,13 @@ namespace Ingot;
 public sealed record TensorSpec(
     string Name, DType DType, IReadOnlyList<long> Shape, IReadOnlyList<string> Axes);
 
-/// <summary>Those of Python's ingot.build. Loading reads only the first three.</summary>
+/// <summary>Those of Python's ingot.build. Loading reads only the first four.</summary>
 public sealed record EngineOptions
 {
     public string? Device { get; init; }
     public int? Threads { get; init; }
     public int? ConcurrentRuns { get; init; }
+    public string? TimingCache { get; init; }
     public string? Precision { get; init; }
     public int? Line { get; init; }
     public bool Refittable { get; init; }
@@ -33,7 +34,7 @@ public sealed record EngineOptions
         [
             ("device", Device), ("threads", Threads), ("concurrent_runs", ConcurrentRuns),
             ("precision", Precision), ("line", Line), ("refittable", Refittable ? 1 : null),
-            ("quantized_outputs", QuantizedOutputs ? 1 : null),
+            ("quantized_outputs", QuantizedOutputs ? 1 : null), ("timing_cache", TimingCache),
             .. Shapes.Select(shape => ("shape", (object?)shape)),
             .. KeepFp32.Select(pattern => ("keep_fp32", (object?)pattern)),
             .. State.Select(pair => ("state", (object?)pair)),

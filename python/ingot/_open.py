@@ -31,6 +31,7 @@ def build(
     samples: Samples | None = None,
     threads: int = 0,
     concurrent_runs: int = 8,
+    timing_cache: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
 ) -> Engine:
     """Compiles a `Network` or an ONNX model: a path, the bytes of a file, or an `onnx.ModelProto`.
@@ -49,6 +50,7 @@ def build(
             folder of npz or npy files, or a dict of arrays for each run.
         threads: CPU threads; 0 for as many as the process may use.
         concurrent_runs: how many calls of `Engine.run` may be under way at once.
+        timing_cache: a file of tuning choices, which is read if it exists, and then added to.
         progress: called with a phase, the work done and its total (0 if unknown). Raise to cancel.
     """
     keywords = dict(locals())
@@ -71,6 +73,7 @@ def load(
     device: str = "auto",
     threads: int = 0,
     concurrent_runs: int = 8,
+    timing_cache: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
 ) -> Engine:
     """Opens an engine file, whichever device it was built on. The options are as for `build`."""

@@ -1,4 +1,5 @@
 // Arguments, and the plain values of ingot/_values.py.
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -131,6 +132,9 @@ RuntimeOptions to_runtime_options(const nb::dict& keywords) {
       .device = keyword<std::string>(keywords, "device", "auto, cpu, cuda or cuda:N"),
       .threads = keyword<int>(keywords, "threads", "a count"),
       .concurrent_runs = keyword<int>(keywords, "concurrent_runs", "a count"),
+      .timing_cache =
+          keyword<std::optional<std::filesystem::path>>(keywords, "timing_cache", "a path")
+              .value_or(""),
   };
 }
 

@@ -1,5 +1,6 @@
 import json
 import re
+import struct
 
 import numpy as np
 import onnx
@@ -110,14 +111,69 @@ def test_refittable_and_stripped_engines(trtexec, tmp_path):
 def test_a_flag_without_meaning_says_so(trtexec):
     flags = [
         "--builderOptimizationLevel=5",
-        "--int8",
+        "--fp8",
         "--memPoolSize=workspace:1024MiB",
-        "--timingCacheFile=timing.cache",
         "--useCudaGraph",
     ]
     notes = trtexec("--onnx=dense.onnx", "--saveEngine=dense.plan", *flags).stderr
     assert re.findall(r"(\S+) has no effect here: \w", notes) == [f.split("=")[0] for f in flags]
     assert "--fp16 has no effect" in trtexec("--loadEngine=dense.plan", "--fp16").stderr
+
+
+def has_integer_product(engine):
+    return any("QuantizeLinear" in node.op_type for step in engine.steps for node in step.sources)
+
+
+@pytest.mark.parametrize(
+    "ranges", ["--calib=table", "--calib=samples", "--loadInputs=x:samples/x.npy"]
+)
+def test_int8_quantises_by_real_ranges(trtexec, tmp_path, ranges):
+    scale = struct.pack(">f", np.abs(X).max() / 127).hex()
+    (tmp_path / "table").write_text(f"TRT-8601-EntropyCalibration2\r\nx: {scale}\r\n(a: b): 0\r\n")
+    (tmp_path / "samples").mkdir()
+    np.save(tmp_path / "samples" / "x.npy", X)
+    notes = trtexec("--onnx=dense.onnx", "--int8", ranges, "--saveEngine=int8.plan").stderr
+    assert re.search("--int8: 1 (of 1 )?layers are quantised", notes)
+    engine = ingot.load(tmp_path / "int8.plan")
+    assert has_integer_product(engine)
+    expected = np.maximum(X @ models.WEIGHT + models.BIAS, 0)
+    np.testing.assert_allclose(engine.run({"x": X})["y"], expected, atol=0.02 * expected.max())
+
+
+def test_int8_without_ranges_times_but_saves_floats(trtexec, tmp_path):
+    timed = trtexec("--onnx=dense.onnx", "--int8", "--exportLayerInfo=layers.json")
+    assert "trust the times, but not the outputs" in timed.stderr
+    assert "uint8[" in (tmp_path / "layers.json").read_text()
+    flags = ["--onnx=dense.onnx", "--int8", "--noTF32", "--calib=absent", "--saveEngine=dense.plan"]
+    assert "would give wrong results" in trtexec(*flags).stderr
+    check_dense(ingot.load(tmp_path / "dense.plan").run({"x": X}), X)
+    ingot.quantize(tmp_path / "dense.onnx", [{"x": X}], tmp_path / "qdq.onnx")
+    assert "quantised already" in trtexec("--onnx=qdq.onnx", "--int8").stderr
+
+
+def test_a_timing_cache_saves_the_tuning(trtexec, device, tmp_path):
+    def phases(cache):
+        seen = set()
+        options = {"timing_cache": tmp_path / cache, "progress": lambda name, *_: seen.add(name)}
+        ingot.build(tmp_path / "dense.onnx", device=device, precision="fp16", **options)
+        return seen
+
+    trtexec("--onnx=dense.onnx", "--fp16", f"--device={device}", "--timingCacheFile=first")
+    written = (tmp_path / "first").read_bytes()
+    assert (b"/MatMul/" in written) == (device == "cuda")
+    assert "tuning" not in phases("first")
+    assert (tmp_path / "first").read_bytes() == written
+
+
+def test_a_timing_cache_replaces_no_other_file(trtexec, tmp_path):
+    (tmp_path / "theirs").write_bytes(b"made by TensorRT")
+    trtexec("--onnx=dense.onnx", "--timingCacheFile=theirs", "--saveEngine=dense.plan")
+    assert (tmp_path / "theirs.ingot-cache").exists()
+    for name in ("theirs", "dense.plan"):
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(ingot.Error, match="not one of Ingot's timing caches"):
+            ingot.build(tmp_path / "dense.onnx", timing_cache=tmp_path / name)
+        assert (tmp_path / name).read_bytes() == before
 
 
 @pytest.mark.parametrize(
@@ -131,6 +187,7 @@ def test_a_flag_without_meaning_says_so(trtexec):
         ("--onnx=dense.onnx --shapes=z:3x16", 1, "'z'"),
         ("--onnx=dense.onnx --loadInputs=x:encoder.onnx", 1, r"expected 64, for input 'x'"),
         ("--onnx=dense.onnx --loadInputs=z:encoder.onnx", 1, "'z', which is not an input"),
+        ("--onnx=dense.onnx --int8 --calib=encoder.onnx", 1, "not a calibration cache"),
         ("--onnx=dense.onnx --fp61", 2, "--fp61"),
     ],
 )
