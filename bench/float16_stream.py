@@ -23,7 +23,7 @@ Floats = NDArray[np.float32]
 def conversation(speech: Floats, length: int) -> Floats:
     random = np.random.default_rng(0)
     turns = [
-        np.pad(speech * random.uniform(0.1, 1), (0, random.integers(3 * RATE)))
+        np.pad(speech * random.uniform(0.1, 1), (0, int(random.integers(3 * RATE))))
         for _ in range(length // speech.size + 1)
     ]
     return (np.concatenate(turns)[:length] + random.normal(0, 0.003, length)).astype(np.float32)

@@ -118,7 +118,7 @@ class Bench {
       memory_ = allocate_device(gpu_, capacity_);
     }
     std::vector<std::uint16_t> seed(kSeedBytes / 2);
-    std::minstd_rand random;  // NOLINT(cert-msc51-cpp): the same noise each time is fine
+    std::minstd_rand random;  // the same noise each time is fine
     for (std::uint16_t& bits : seed) bits = 0x2800 | (random() & 0x87ff);
     const CUdeviceptr base = address_of(memory_.get());
     CU(cuMemcpyHtoDAsync, base, seed.data(), kSeedBytes, stream_.get());

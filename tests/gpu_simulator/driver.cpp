@@ -15,7 +15,7 @@
 #include "allocations.h"
 #include "machine.h"
 
-using namespace simulator;  // NOLINT(google-build-using-namespace): the driver's names are global
+using namespace simulator;  // the driver's names are global
 
 struct CUctx_st {};
 struct CUevent_st {
@@ -221,7 +221,7 @@ CUresult cuEventRecord(CUevent, CUstream stream) { return wait_for(stream); }
 CUresult cuEventQuery(CUevent) { return has_faulted ? CUDA_ERROR_LAUNCH_FAILED : CUDA_SUCCESS; }
 CUresult cuEventSynchronize(CUevent event) { return cuEventQuery(event); }
 CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) {
-  static std::minstd_rand random;  // NOLINT(cert-msc51-cpp): failures must repeat
+  static std::minstd_rand random;  // failures must repeat
   return guarded([&] { *milliseconds = std::uniform_real_distribution(0.1F, 0.2F)(random); });
 }
 

@@ -13,7 +13,7 @@
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
-using namespace simulator;  // NOLINT(google-build-using-namespace): the libraries' names are global
+using namespace simulator;  // the libraries' names are global
 
 struct cudnnContext {
   CUstream stream = nullptr;

@@ -129,7 +129,7 @@ std::string describe_deadlock(const std::vector<Warp*>& warps) {
 
 /// Each warp runs as far as it can, in a random order, so that a missing barrier shows.
 void run_cluster(const Launch& launch, int first_block) {
-  static std::minstd_rand random;  // NOLINT(cert-msc51-cpp): failures must repeat
+  static std::minstd_rand random;  // failures must repeat
   static std::vector<Lanes> registers;
   const Program& program = launch.kernel->program;
   const std::size_t warps_per_block = (launch.threads + kWarpSize - 1) / kWarpSize;

@@ -21,7 +21,7 @@ class Product {
         right_(instruction.types()[2]),
         is_integer_(!instruction.types()[0].is_float()) {
     for (const std::string& word : instruction.words) {
-      std::sscanf(word.c_str(), "m%*dn%dk%d", &columns_, &depth_);  // NOLINT(cert-err34-c)
+      std::sscanf(word.c_str(), "m%*dn%dk%d", &columns_, &depth_);
     }
   }
 

@@ -80,7 +80,7 @@ struct FlashTiling {
   int key_warps;
   int keys;
 
-  auto operator<=>(const FlashTiling&) const = default;  // NOLINT(modernize-use-nullptr)
+  auto operator<=>(const FlashTiling&) const = default;
   int buffers(const Sizes& sizes) const {
     return sizes.keys.bounds().most <= std::int64_t{keys} * key_warps ? 1 : 2;
   }
