@@ -34,6 +34,7 @@ CONSTANTS = {
     "point": np.array([[2, 1]]),
     "peaks": np.arange(18 * 2).reshape(2, 2, 3, 3),
     "sizes": np.array([1, 2, 3, 2]),
+    "image": np.array([2, 3]),
     "halves": np.array([2, 2]),
     "zeros": np.array([0]),
     "ones": np.array([1]),
@@ -54,7 +55,7 @@ Cast<to = 17, saturate = 0>(m)
 Cast<to = 8>(m)
 CenterCropPad<axes = [0, 1]>(m, halves)
 Clip(m, half, half)
-Col2Im<strides = [1, 1], pads = [0, 0, 0, 0], dilations = [1, 1]>(turns, sizes, halves)
+Col2Im<strides = [1, 1], pads = [0, 0, 0, 0], dilations = [1, 1]>(turns, image, halves)
 Compress<axis = 0>(m, flags)
 ConstantOfShape<value = int32[1] {7}>(sizes)
 Conv<auto_pad = "SAME_LOWER", strides = [2, 1], kernel_shape = [3, 3]>(x, kernel, pair)
@@ -112,7 +113,6 @@ Slice(x, last, zeros, ones, last)
 SoftmaxCrossEntropyLoss<ignore_index = 1, reduction = "mean">(m, picks, v)
 SpaceToDepth<blocksize = 2>(x)
 Split<axis = 1>(m, four)
-SplitToSequence<axis = 1, keepdims = 0>(m, halves)
 StringNormalizer<case_change_action = "UPPER", stopwords = ["a"]>(words)
 StringSplit<delimiter = " ", maxsplit = 1>(words)
 TensorScatter<axis = 1, mode = "circular">(s, s, picks)

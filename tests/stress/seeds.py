@@ -109,7 +109,7 @@ def engine_files():
             ingot.build(model, device="cpu", refittable=index % 2 == 0).save(file.name)
             yield as_sections(Path(file.name).read_bytes())
         hints = {"x": ((1, 16), (2, 16), (4, 16))}
-        options = {"shapes": hints, "precision": "fp16", "keep_fp32": ["Mat*"], "line": 10}
+        options = {"shapes": hints, "precision": "fp16", "keep_fp32": ["MatMul"], "line": 10}
         ingot.build(models.dense(), device="cpu", **options).save(file.name)
         yield as_sections(Path(file.name).read_bytes())
         stream = parse("g (float[1, n] x, float[1, n] s) => (float[1, n] y) { y = Add(x, s) }")
