@@ -217,7 +217,7 @@ Value* Builder::attention(Value* q, Value* k, Value* v, Value* bias, Attention a
 Node& Builder::recurrent(std::vector<Value*> inputs, Recurrent recurrent) {
   const bool lstm = recurrent.cell == Recurrent::Cell::kLstm;
   const bool gru = recurrent.cell == Recurrent::Cell::kGru;
-  if (inputs.size() < (lstm || gru ? 4 : 3) || inputs.size() > 5) {
+  if (inputs.size() < (lstm || gru ? 4 : 3) || inputs.size() > (lstm ? 6 : 5)) {
     fail(ErrorCode::kInvalidNode, "a recurrent layer cannot take {} inputs", inputs.size());
   }
   check_float(inputs[0]);
@@ -238,13 +238,14 @@ Node& Builder::recurrent(std::vector<Value*> inputs, Recurrent recurrent) {
   expect(2, state, "the first hidden state");
   if (lstm) expect(3, state, "the first cell state");
   if (gru) expect(3, {directions, hidden}, "the recurrent bias");
-  if (inputs.size() == 5) expect(4, {batch}, "the sequence lengths");
+  if (inputs.size() > 4) expect(4, {batch}, "the sequence lengths");
+  if (inputs.size() > 5) expect(5, {directions, 3 * hidden}, "the peepholes");
   // A plain cell has no use for input 3, which only keeps the lengths in their place.
   if (inputs.size() > 3 && !inputs[3]) inputs[3] = inputs[2];
 
   std::vector<Type> types{{inputs[0]->dtype, {steps, batch, directions, hidden}}};
   types.resize(lstm ? 3 : 2, {inputs[2]->dtype, state});
-  return add(recurrent, std::move(inputs), std::move(types));
+  return add(std::move(recurrent), std::move(inputs), std::move(types));
 }
 
 }  // namespace ingot::ir

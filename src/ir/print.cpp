@@ -61,8 +61,14 @@ struct AttributeText {
                        p.causal ? " causal=" + p.causal_offset.text() : "");
   }
   std::string operator()(const Recurrent& p) const {
-    return choice(p.cell, {"tanh", "relu", "lstm", "gru"}) + (p.reverse ? " reverse" : "") +
-           (p.reset_after_product ? "" : " reset_before_product");
+    std::string text = choice(p.cell, {"tanh", "relu", "lstm", "gru"}) +
+                       (p.reverse ? " reverse" : "") +
+                       (p.reset_after_product ? "" : " reset_before_product") +
+                       (p.couples_gates ? " coupled" : "");
+    for (const auto& [kind, alpha, beta, clip] : p.activations) {
+      text += fmt::format(" activation{}({}, {}, {})", static_cast<int>(kind), alpha, beta, clip);
+    }
+    return text;
   }
   std::string operator()(const Loop& p) const { return fmt::format("carried={}", p.carried_count); }
   std::string operator()(const Opaque& p) const { return p.name; }

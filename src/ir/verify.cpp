@@ -208,13 +208,16 @@ class NodeChecker {
   }
   void operator()(const Recurrent& p) const {
     const bool lstm = p.cell == Recurrent::Cell::kLstm;
-    expect_counts(lstm || p.cell == Recurrent::Cell::kGru ? 4 : 3, 5, lstm ? 3 : 2);
+    expect_counts(lstm || p.cell == Recurrent::Cell::kGru ? 4 : 3, lstm ? 6 : 5, lstm ? 3 : 2);
     expect(in(0).rank() == 4 && in(1).rank() == 3, "gates of rank 4 and weights of rank 3");
     const Shape& gates = in(0).shape;
     const Dim& hidden = in(1).shape[2];
     expect(may_equal(in(1).shape, {gates[2], gates[3], hidden}), "weights [D, G * H, H]");
     expect(may_equal(in(2).shape, {gates[2], gates[1], hidden}), "a first state [D, B, H]");
     expect(may_equal(out().shape, {gates[0], gates[1], gates[2], hidden}), "states [T, B, D, H]");
+    expect(p.activations.empty() ||
+               gates[2] * std::ssize(usual_activations(p.cell)) == std::ssize(p.activations),
+           "activations for each direction");
   }
   void operator()(const If& p) const {
     expect(!node_.inputs.empty() && in(0).dtype == DType::kBool, "a bool condition");

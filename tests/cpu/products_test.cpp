@@ -432,7 +432,8 @@ TEST(Attention, MaskedRowsGiveZerosOrNan) {
   c.check({c.b.attention(x, x, x, mask, {1, true}), c.b.attention(x, x, x, mask, {1, false})});
 }
 
-std::vector<Value*> recurrent(Case& c, ir::Recurrent options, const Sizes& size, Value* lengths) {
+std::vector<Value*> recurrent(Case& c, ir::Recurrent options, const Sizes& size, Value* lengths,
+                              bool has_peepholes = false) {
   using Cell = ir::Recurrent::Cell;
   const auto [steps, batch, directions, hidden] = std::array{size[0], size[1], size[2], size[3]};
   const std::int64_t gates = options.cell == Cell::kLstm ? 4 : options.cell == Cell::kGru ? 3 : 1;
@@ -445,6 +446,7 @@ std::vector<Value*> recurrent(Case& c, ir::Recurrent options, const Sizes& size,
     inputs.resize(4);
     inputs.push_back(lengths);
   }
+  if (has_peepholes) inputs.push_back(c.weight({directions, 3 * hidden}));
   std::vector<Value*> outputs;
   for (const auto& output : c.b.recurrent(inputs, options).outputs) outputs.push_back(output.get());
   return outputs;
@@ -464,6 +466,25 @@ TEST(Recurrent, MatchesForEachCell) {
       c.check(recurrent(c, options, size, nullptr));
       c.check(recurrent(c, options, size, c.input({size[1]}, DType::kInt32, 0, size[0])));
     }
+  }
+}
+
+TEST(Recurrent, MatchesWithEachActivationAndPeepholes) {
+  using Cell = ir::Recurrent::Cell;
+  constexpr int kKinds = 11;
+  int kind = 0;
+  for (ir::Recurrent options : {ir::Recurrent{Cell::kTanh},
+                                {Cell::kLstm},
+                                {.couples_gates = true},
+                                {Cell::kGru},
+                                {Cell::kGru, false, false}}) {
+    for (std::size_t i = 0; i < 2 * usual_activations(options.cell).size(); ++i) {
+      options.activations.push_back(
+          {static_cast<ir::Activation::Kind>(kind++ % kKinds), 0.3F, 0.6F, 1.5F});
+    }
+    Case c;
+    c.check(recurrent(c, options, {3, 2, 2, 21}, c.input({2}, DType::kInt32, 1, 3),
+                      options.cell == Cell::kLstm));
   }
 }
 

@@ -253,7 +253,8 @@ Draw attention(std::int64_t depth, bool masked, bool causal, std::int64_t groups
   };
 }
 
-Draw recurrent(ir::Recurrent kind, std::int64_t hidden, std::int64_t directions, bool ragged) {
+Draw recurrent(ir::Recurrent kind, std::int64_t hidden, std::int64_t directions, bool ragged,
+               bool has_peepholes = false) {
   return [=](Sketch& s) {
     constexpr std::int64_t kSteps = 11;
     const std::int64_t gates = kind.cell == Cell::kLstm ? 4 : kind.cell == Cell::kGru ? 3 : 1;
@@ -264,8 +265,18 @@ Draw recurrent(ir::Recurrent kind, std::int64_t hidden, std::int64_t directions,
     if (kind.cell == Cell::kLstm) inputs[3] = s.input({directions, s.n, hidden});
     if (kind.cell == Cell::kGru) inputs[3] = s.weight({directions, hidden});
     if (ragged) inputs.push_back(s.input(DType::kInt32, {s.n}, 0, kSteps));
+    if (has_peepholes) inputs.push_back(s.weight({directions, 3 * hidden}));
     for (const auto& value : s.b.recurrent(inputs, kind).outputs) s.output(value.get());
   };
+}
+
+/// For two directions: the kinds of activation in turn, from `first_kind`.
+ir::Recurrent with_activations(ir::Recurrent options, int first_kind) {
+  for (int i = 0; i < 2 * std::ssize(usual_activations(options.cell)); ++i) {
+    options.activations.push_back(
+        {static_cast<ir::Activation::Kind>(first_kind + i), 0.3F, 0.6F, 0.9F});
+  }
+  return options;
 }
 
 void float_functions(Sketch& s) {
@@ -416,6 +427,12 @@ const std::vector<Case>& cases() {
       {"ragged_lstm", kF32, recurrent({Cell::kLstm}, 37, 2, true), {5}},
       {"gru_reset_first", kF32, recurrent({Cell::kGru, false, false}, 70, 2, false), {3}},
       {"tanh_cell", kBf16, recurrent({Cell::kTanh}, 96, 1, true), {4}},
+      {"peephole_lstm", kF16, recurrent({.couples_gates = true}, 40, 2, true, true), {3}},
+      {"unusual_lstm", kF32, recurrent(with_activations({Cell::kLstm}, 1), 9, 2, true, true), {3}},
+      {"unusual_gru",
+       kF32,
+       recurrent(with_activations({Cell::kGru, false, false}, 7), 9, 2, false),
+       {3}},
       {"relu_cell", kF32, recurrent({Cell::kRelu}, 5, 1, false), {2}},
       {"float_functions", kF32, float_functions, {9}},
       {"int8_functions", DType::kInt8, integer_functions, {40}},

@@ -171,6 +171,16 @@ def test_mistakes():
         ("LSTM", {"input_forget": 1}),
         ("LSTM", {"activations": ["Sigmoid", "Softsign", "Relu"] * 2}),
         ("GRU", {"clip": 0.4, "linear_before_reset": 1}),
+        ("GRU", {"activations": ["Softplus", "Tanh", "Sigmoid", "Softsign"], "clip": 0.3}),
+        (
+            "LSTM",
+            {
+                "activations": ["HardSigmoid", "ScaledTanh", "Affine", "Sigmoid", "Elu", "Tanh"],
+                "activation_alpha": [0.3, 0.9, 0.5, 0.8],
+                "activation_beta": [0.4, 1.1, 0.1],
+            },
+        ),
+        ("RNN", {"activations": ["ThresholdedRelu", "Relu"], "activation_alpha": [0.2]}),
         ("RNN", {"activations": ["LeakyRelu", "Elu"], "activation_alpha": [0.1, 0.7]}),
     ],
 )
@@ -191,6 +201,9 @@ def test_rare_attributes_agree_with_onnx_runtime(device, operator, attributes, t
     expected = runtime.InferenceSession(tmp_path / "model.onnx").run(None, feed)
     for actual, wanted in zip(runner(net, device)(**feed).values(), expected, strict=True):
         close(actual, wanted)
+    kinds = [step.kind for step in ingot.build(net, device=device).steps]
+    assert "Recurrent" in kinds
+    assert "Loop" not in kinds
 
 
 def test_a_gate_is_refitted_by_name(device):

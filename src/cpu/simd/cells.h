@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "cpu/machine.h"
+#include "ir/primitives.h"
 
 namespace ingot::cpu {
 
@@ -23,6 +24,10 @@ struct CellBlock {
   /// Both get the new state.
   float* next = nullptr;
   float* out = nullptr;
+  /// Only the general kernels read these. Peepholes may be null, and have the gates' stride.
+  const ir::Activation* activations = nullptr;
+  const float* peepholes = nullptr;
+  bool couples_gates = false;
 };
 
 struct CellKernels {
@@ -36,6 +41,8 @@ struct CellKernels {
   Kernel gru_update;
 };
 
-const CellKernels& cell_kernels(Target target);
+/// With each cell's usual activations, and an LSTM's usual gates.
+const CellKernels& usual_cell_kernels(Target target);
+const CellKernels& general_cell_kernels(Target target);
 
 }  // namespace ingot::cpu

@@ -51,7 +51,11 @@ class Recurrent {
     }
     if (step.inputs.size() > 4) lengths_ = binder.view(step.inputs[4]);
     for (const plan::Operand& output : step.outputs) outputs_.push_back(binder.view(output));
-    choose_stages(cell_kernels(binder.target()));
+    if (step.inputs.size() > 5) peepholes_ = binder.view(step.inputs[5]);
+    for (std::int64_t d = 0; d < directions_; ++d)
+      activations_.push_back(activations_of(options_, d));
+    const bool is_usual = options_.activations.empty() && !options_.couples_gates && !peepholes_;
+    choose_stages((is_usual ? usual_cell_kernels : general_cell_kernels)(binder.target()));
     share_out(binder.threads());
   }
 
@@ -210,6 +214,8 @@ class Recurrent {
     const float* gates = gates_at(share, stage, step);
     const bool is_last = &stage == &stages_.back();
     const std::int64_t unit = weights_.panels.first_column(block);
+    const float* peepholes =
+        peepholes_ ? frame.data(*peepholes_) + share.direction * 3 * hidden_ + unit : nullptr;
     for (std::int64_t r = 0; r < share.rows; ++r) {
       const std::int64_t row = share.row + r;
       const std::int64_t in_state = (share.direction * batch_ + row) * hidden_ + unit;
@@ -231,7 +237,10 @@ class Recurrent {
                   .previous = previous,
                   .memory = frame.data(memory_) + in_state,
                   .next = next,
-                  .out = is_last ? out : next});
+                  .out = is_last ? out : next,
+                  .activations = activations_[share.direction].data(),
+                  .peepholes = peepholes,
+                  .couples_gates = options_.couples_gates});
     }
   }
 
@@ -247,6 +256,9 @@ class Recurrent {
   /// The LSTM's first cell state, or the GRU's recurrent bias.
   View extra_;
   std::optional<View> lengths_;
+  std::optional<View> peepholes_;
+  /// By direction.
+  std::vector<std::vector<ir::Activation>> activations_;
   std::vector<View> outputs_;
   std::int64_t steps_;
   std::int64_t batch_;

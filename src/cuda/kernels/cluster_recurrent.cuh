@@ -136,7 +136,7 @@ extern "C" __global__ void __launch_bounds__(8 * kUnits, 1) __cluster_dims__(kCl
         product[j / 4] += shared.products[j % 4][j / 4][row][local_unit];
       }
       const bool live = sequence.is_live(a, step);
-      if (live) state.advance(input, product);
+      if (live) state.advance(a, direction, unit, input, product);
       a.y[sequence.vector(a, step) * kHidden + unit] = to<Y>(live ? state.hidden : 0.0f);
     }
   }

@@ -56,7 +56,8 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     if constexpr (kTwoProducts) {
       each_unit([&](int unit) {
         const int reset = kHidden + unit;
-        state.operand[unit] *= sigmoid(to<float>(gates[reset]) + state.products[reset]);
+        state.operand[unit] *=
+            as_gate(sequence.direction, to<float>(gates[reset]) + state.products[reset]);
       });
       multiply(state, weights, 2 * kHidden, 3 * kHidden);
     }
@@ -67,7 +68,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
         input[g] = to<float>(gates[g * kHidden + unit]);
         product[g] = state.products[g * kHidden + unit];
       }
-      state.units[unit].advance(input, product);
+      state.units[unit].advance(a, sequence.direction, unit, input, product);
       y[unit] = to<Y>(state.units[unit].hidden);
     });
   }

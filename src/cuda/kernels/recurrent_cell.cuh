@@ -4,8 +4,34 @@
 enum { kTanh, kRelu, kLstm, kGru };
 constexpr int kGates = kCell == kLstm ? 4 : kCell == kGru ? 3 : 1;
 
-INLINE float sigmoid(float x) { return kNarrow<W> ? op::quick_sigmoid(x) : op::sigmoid(x); }
-INLINE float squash(float x) { return kNarrow<W> ? op::quick_tanh(x) : op::tanh(x); }
+/// In the order of `ir::Activation::Kind`.
+template <int kKind>
+INLINE float activate(float x, float alpha, float beta) {
+  enum {
+    kSigmoid,
+    kTanh,
+    kRelu,
+    kSoftsign,
+    kSoftplus,
+    kLeakyRelu,
+    kThresholdedRelu,
+    kElu,
+    kAffine,
+    kScaledTanh
+  };
+  const auto squash = [](float y) { return kNarrow<W> ? op::quick_tanh(y) : op::tanh(y); };
+  if (kKind == kSigmoid) return kNarrow<W> ? op::quick_sigmoid(x) : op::sigmoid(x);
+  if (kKind == kTanh) return squash(x);
+  if (kKind == kRelu) return op::max(x, 0.0f);
+  if (kKind == kSoftsign) return x / (1 + op::abs(x));
+  if (kKind == kSoftplus) return op::max(x, 0.0f) + op::log1p(op::exp(-op::abs(x)));
+  if (kKind == kLeakyRelu) return x < 0 ? alpha * x : x;
+  if (kKind == kThresholdedRelu) return x > alpha ? x : 0;
+  if (kKind == kElu) return x < 0 ? alpha * op::expm1(x) : x;
+  if (kKind == kAffine) return alpha * x + beta;
+  if (kKind == kScaledTanh) return alpha * squash(beta * x);
+  return op::min(op::max(alpha * x + beta, 0.0f), 1.0f);
+}
 
 struct Sequence {
   int row, direction, length;
@@ -40,17 +66,26 @@ struct Unit {
     if (kCell == kGru) extra = to<float>(a.extra[sequence.direction * kHidden + unit]);
   }
 
-  INLINE void advance(const float (&input)[kGates], const float (&product)[kGates]) {
-    const auto gate = [&](int g) { return input[g % kGates] + product[g % kGates]; };
+  INLINE void advance(const Args& a, int direction, int unit, const float (&input)[kGates],
+                      const float (&product)[kGates]) {
+    const auto sum = [&](int g) { return input[g % kGates] + product[g % kGates]; };
+    const auto gate = [&](int g) {
+      if constexpr (!kHasPeepholes) return as_gate(direction, sum(g));
+      const float peephole = to<float>(a.peepholes[(direction * 3 + g) * kHidden + unit]);
+      return as_gate(direction, sum(g) + peephole * extra);
+    };
     if constexpr (kCell == kLstm) {
-      extra = sigmoid(gate(2)) * extra + sigmoid(gate(0)) * squash(gate(3));
-      hidden = sigmoid(gate(1)) * squash(extra);
+      const float admitted = gate(0);
+      extra = (kCouplesGates ? 1 - admitted : gate(2)) * extra +
+              admitted * as_candidate(direction, sum(3));
+      hidden = gate(1) * as_output(direction, extra);
     } else if constexpr (kCell == kGru) {
-      const float reset = kResetAfterProduct ? sigmoid(gate(1)) : 1.0f;
-      const float fresh = squash(input[kGates - 1] + reset * (product[kGates - 1] + extra));
-      hidden = fresh + sigmoid(gate(0)) * (hidden - fresh);
+      const float reset = kResetAfterProduct ? gate(1) : 1.0f;
+      const float fresh =
+          as_candidate(direction, input[kGates - 1] + reset * (product[kGates - 1] + extra));
+      hidden = fresh + gate(0) * (hidden - fresh);
     } else {
-      hidden = kCell == kTanh ? squash(gate(0)) : op::max(gate(0), 0.0f);
+      hidden = gate(0);
     }
   }
 

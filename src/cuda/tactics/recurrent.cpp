@@ -1,6 +1,8 @@
 #include <bit>
+#include <cmath>
 
 #include "cuda/codegen/kernel_writer.h"
+#include "cuda/codegen/scalar_code.h"
 #include "cuda/tactics/families.h"
 
 namespace ingot::cuda {
@@ -18,6 +20,29 @@ int hidden_of(const Problem& problem) {
 const Dim& directions_of(const Problem& problem) { return problem.input(1).layout.shape[0]; }
 const Dim& batch_of(const Problem& problem) { return problem.input(0).layout.shape[1]; }
 
+std::string activation_code(const ir::Activation& activation) {
+  const auto real = [](float value) { return real_code(value, DType::kFloat32); };
+  const std::string clipped = fmt::format("op::min(op::max(x, -{0}), {0})", real(activation.clip));
+  return fmt::format("activate<{}>({}, {}, {})", static_cast<int>(activation.kind),
+                     std::isinf(activation.clip) ? "x" : clipped, real(activation.alpha),
+                     real(activation.beta));
+}
+
+/// Where a cell has fewer than three, the last stands in for the rest.
+void write_activations(KernelWriter& writer) {
+  const Problem& problem = writer.problem();
+  const auto first = activations_of(recurrent_of(problem), 0);
+  const auto last = activations_of(recurrent_of(problem), directions_of(problem).value() - 1);
+  writer.declare("template <int kKind> INLINE float activate(float x, float alpha, float beta);");
+  std::size_t role = 0;
+  for (const char* name : {"as_gate", "as_candidate", "as_output"}) {
+    writer.declare(fmt::format("INLINE float {}(int direction, float x) {{ return {} ? {} : {}; }}",
+                               name, first[role] == last[role] ? "true" : "direction == 0",
+                               activation_code(first[role]), activation_code(last[role])));
+    role = std::min(role + 1, first.size() - 1);
+  }
+}
+
 /// Adds what `kernels/recurrent_cell.cuh` needs. An operand that the cell lacks is never read, and
 /// another stands in for it.
 void write_cell(KernelWriter& writer) {
@@ -26,11 +51,14 @@ void write_cell(KernelWriter& writer) {
   const bool is_lstm = recurrent.cell == ir::Recurrent::Cell::kLstm;
   const bool has_extra = is_lstm || recurrent.cell == ir::Recurrent::Cell::kGru;
   const bool has_lengths = problem.step.inputs.size() > 4;
+  const bool has_peepholes = problem.step.inputs.size() > 5;
   const plan::Operand& last_cell = problem.output(is_lstm ? 2 : 1);
   writer.constant("kCell", static_cast<int>(recurrent.cell));
   writer.constant("kReverse", recurrent.reverse && directions_of(problem) == 1);
   writer.constant("kResetAfterProduct", recurrent.reset_after_product);
+  writer.constant("kCouplesGates", recurrent.couples_gates);
   writer.constant("kHasLengths", has_lengths);
+  writer.constant("kHasPeepholes", has_peepholes);
   writer.constant("kHidden", hidden_of(problem));
   writer.constant("kDirections", directions_of(problem).value());
   writer.type("X", problem.input(0).dtype);
@@ -44,11 +72,13 @@ void write_cell(KernelWriter& writer) {
   writer.pointer("extra", problem.input(has_extra ? 3 : 2));
   writer.pointer("lengths",
                  has_lengths ? problem.input(4) : plan::Operand{kWorkspaceBuffer, DType::kInt32});
+  writer.pointer("peepholes", problem.input(has_peepholes ? 5 : 2));
   writer.pointer("y", problem.output());
   writer.pointer("last_hidden", problem.output(1));
   writer.pointer("last_cell", last_cell);
   writer.size("steps", problem.input(0).layout.shape[0]);
   writer.size("batch", batch_of(problem));
+  write_activations(writer);
 }
 
 Tactic plain_tactic(const Problem& problem) {

@@ -1,15 +1,16 @@
 // RNN, GRU and LSTM: one product for the inputs of every step and direction, then the recurrence.
 #include <algorithm>
 #include <cctype>
-#include <limits>
+#include <ranges>
 
 #include "onnx/operators.h"
-#include "onnx/regions.h"
 
 namespace ingot::onnx {
 namespace {
 
+using Activations = std::vector<ir::Activation>;
 using Cell = ir::Recurrent::Cell;
+using Kind = ir::Activation::Kind;
 
 enum Input : std::uint8_t { kX, kW, kR, kBias, kLengths, kFirstHidden, kFirstCell, kPeepholes };
 
@@ -18,96 +19,76 @@ int direction_count(const Call& call) {
                                                                                               : 1;
 }
 
-/// Whether each direction has these activations, which are in lower case.
-bool has_activations(const Call& call, const std::vector<std::string>& expected) {
-  const std::vector<std::string> given = call.texts("activations");
-  const std::size_t count = expected.size() * direction_count(call);
-  for (std::size_t i = 0; i < std::min(count, given.size()); ++i) {
-    const auto lower = [](unsigned char c) { return std::tolower(c); };
-    if (!std::ranges::equal(given[i], expected[i % expected.size()], {}, lower)) return false;
+/// By its name in lower case, with the defaults of the alpha and the beta that it takes.
+struct KnownActivation {
+  std::string_view name;
+  Kind kind;
+  std::optional<float> alpha = {};
+  std::optional<float> beta = {};
+};
+
+constexpr KnownActivation kActivations[] = {
+    {"sigmoid", Kind::kSigmoid},
+    {"tanh", Kind::kTanh},
+    {"relu", Kind::kRelu},
+    {"softsign", Kind::kSoftsign},
+    {"softplus", Kind::kSoftplus},
+    {"leakyrelu", Kind::kLeakyRelu, 0.01F},
+    {"thresholdedrelu", Kind::kThresholdedRelu, 1.0F},
+    {"elu", Kind::kElu, 1.0F},
+    {"affine", Kind::kAffine, 1.0F, 0.0F},
+    {"scaledtanh", Kind::kScaledTanh, 1.0F, 1.0F},
+    {"hardsigmoid", Kind::kHardSigmoid, 0.2F, 0.5F},
+};
+
+const KnownActivation& find_activation(const std::string& name) {
+  const auto lower = [](unsigned char c) { return std::tolower(c); };
+  for (const KnownActivation& known : kActivations) {
+    if (std::ranges::equal(name, known.name, {}, lower)) return known;
   }
-  return given.size() >= count;
+  fail(ErrorCode::kUnsupportedNodeAttr, "the activation '{}' is not one of ONNX's", name);
 }
-
-/// Whether the primitive computes this layer.
-bool is_plain(const Call& call, const std::vector<std::string>& activations) {
-  return (!call.has("activations") || has_activations(call, activations)) && !call.has("clip") &&
-         !call.flag("input_forget") && !call.has_input(kPeepholes);
-}
-
-using Activation = std::function<Expr(Expr)>;
 
 /// Each takes, in order, the next of the alphas and betas that it has a use for.
-class Activations {
- public:
-  Activations(const Call& call, const std::vector<std::string>& defaults)
-      : alphas_(call.has("activation_alpha") ? call.reals("activation_alpha")
-                                             : std::vector<float>{}),
-        betas_(call.has("activation_beta") ? call.reals("activation_beta") : std::vector<float>{}),
-        per_direction_(defaults.size()) {
-    const std::vector<std::string> names =
-        call.has("activations") ? call.texts("activations") : defaults;
-    if (names.size() < per_direction_) check_length("activations", names.size(), per_direction_);
-    const float limit = call.real("clip", std::numeric_limits<float>::infinity());
-    for (std::size_t i = 0; i < per_direction_ * direction_count(call); ++i) {
-      std::string name = names[i % names.size()];
-      for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-      // An LSTM's third activation is of its state, which is not clipped.
-      const bool clips = call.has("clip") && i % per_direction_ < 2;
-      functions_.emplace_back([function = make(name), clips, limit](Expr x) {
-        return function(clips ? clamp(x, -limit, limit) : x);
-      });
+Activations named_activations(const Call& call, std::size_t per_direction) {
+  const std::vector<std::string> names = call.texts("activations");
+  if (names.size() < per_direction) check_length("activations", names.size(), per_direction);
+  const auto taker = [&](std::string_view attribute) {
+    return [given = call.has(attribute) ? call.reals(attribute) : std::vector<float>{},
+            next = 0UZ](std::optional<float> fallback) mutable {
+      return fallback && next < given.size() ? given[next++] : fallback.value_or(0);
+    };
+  };
+  auto take_alpha = taker("activation_alpha");
+  auto take_beta = taker("activation_beta");
+  Activations activations;
+  for (std::size_t i = 0; i < per_direction * direction_count(call); ++i) {
+    const KnownActivation& known = find_activation(names[i % names.size()]);
+    activations.push_back({known.kind, take_alpha(known.alpha), take_beta(known.beta)});
+  }
+  return activations;
+}
+
+/// Lists none where they are a cell's usual ones, which have the fastest code.
+void choose_activations(const Call& call, ir::Recurrent& settings) {
+  const auto usual_of = [&](Cell cell) {
+    return std::views::repeat(ir::usual_activations(cell), direction_count(call)) |
+           std::views::join | std::ranges::to<Activations>();
+  };
+  const std::size_t per_direction = ir::usual_activations(settings.cell).size();
+  Activations given =
+      call.has("activations") ? named_activations(call, per_direction) : usual_of(settings.cell);
+  if (call.has("clip")) {
+    const float clip = call.real("clip");
+    if (!(clip >= 0)) fail(ErrorCode::kInvalidNode, "clip is {}; expected zero or more", clip);
+    // An LSTM's third activation is of its state, which is not clipped.
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      if (i % per_direction < 2) given[i].clip = clip;
     }
   }
-
-  std::span<const Activation> of(int direction) const {
-    return std::span(functions_).subspan(direction * per_direction_, per_direction_);
-  }
-
- private:
-  static float take(std::vector<float>& values, float fallback) {
-    if (values.empty()) return fallback;
-    const float first = values.front();
-    values.erase(values.begin());
-    return first;
-  }
-
-  Activation make(const std::string& name) {
-    if (name == "relu") return [](Expr x) { return maximum(x, 0); };
-    if (name == "tanh") return [](Expr x) { return apply(Op::kTanh, x); };
-    if (name == "sigmoid") return [](Expr x) { return apply(Op::kSigmoid, x); };
-    if (name == "softsign") return [](Expr x) { return x / (1 + apply(Op::kAbs, x)); };
-    if (name == "softplus") {
-      return [](Expr x) {
-        return maximum(x, 0) + apply(Op::kLog1p, apply(Op::kExp, -apply(Op::kAbs, x)));
-      };
-    }
-    if (name == "leakyrelu")
-      return [a = take(alphas_, 0.01F)](Expr x) { return where(x < 0, x * a, x); };
-    if (name == "thresholdedrelu")
-      return [a = take(alphas_, 1)](Expr x) { return where(x > a, x, 0); };
-    if (name == "elu")
-      return [a = take(alphas_, 1)](Expr x) { return where(x < 0, a * apply(Op::kExpm1, x), x); };
-    if (name == "affine")
-      return [a = take(alphas_, 1), b = take(betas_, 0)](Expr x) { return a * x + b; };
-    if (name == "scaledtanh") {
-      return [a = take(alphas_, 1), b = take(betas_, 1)](Expr x) {
-        return a * apply(Op::kTanh, b * x);
-      };
-    }
-    if (name == "hardsigmoid") {
-      return [a = take(alphas_, 0.2F), b = take(betas_, 0.5F)](Expr x) {
-        return clamp(a * x + b, 0, 1);
-      };
-    }
-    fail(ErrorCode::kUnsupportedNodeAttr, "the activation '{}' is not one of ONNX's", name);
-  }
-
-  std::vector<float> alphas_;
-  std::vector<float> betas_;
-  std::size_t per_direction_;
-  std::vector<Activation> functions_;
-};
+  if (given == usual_of(Cell::kRelu)) settings.cell = Cell::kRelu;
+  if (given != usual_of(settings.cell)) settings.activations = std::move(given);
+}
 
 struct Layer {
   /// [steps, batch, features].
@@ -152,113 +133,32 @@ Expr first_state(const Call& call, const Layer& layer, int input) {
   return call.flag("layout") ? move_axis(state, 0, 1) : state;
 }
 
-/// One step of one direction. `extra` is an LSTM's peepholes, or a GRU's late bias.
-struct Step {
-  Expr gates;
-  Expr weights;
-  Expr extra;
-  std::span<const Activation> activate;
-
-  Expr part(Expr x, int index) const {
-    return slice(x, x.rank() - 1, weights.dim(0) * index, weights.dim(0));
-  }
-};
-
-Exprs next_states(const Call& call, const ir::Recurrent& settings, const Step& step,
-                  const Exprs& states) {
-  const Expr hidden = states[0];
-  const Expr product = matmul(hidden, step.weights);
-  const auto gate = [&](int index) {
-    return step.part(step.gates, index) + step.part(product, index);
-  };
-  if (settings.cell == Cell::kLstm) {
-    const Expr input = step.activate[0](gate(0) + step.part(step.extra, 0) * states[1]);
-    const Expr forget = call.flag("input_forget")
-                            ? 1 - input
-                            : step.activate[0](gate(2) + step.part(step.extra, 2) * states[1]);
-    const Expr cell = forget * states[1] + input * step.activate[1](gate(3));
-    return {step.activate[0](gate(1) + step.part(step.extra, 1) * cell) * step.activate[2](cell),
-            cell};
-  }
-  if (settings.cell != Cell::kGru) return {step.activate[0](gate(0))};
-  const Expr update = step.activate[0](gate(0));
-  const Expr reset = step.activate[0](gate(1));
-  const Expr recalled = settings.reset_after_product
-                            ? reset * (step.part(product, 2) + step.extra)
-                            : matmul(reset * hidden, step.part(step.weights, 2));
-  return {(1 - update) * step.activate[1](step.part(step.gates, 2) + recalled) + update * hidden};
-}
-
-/// What the primitive lacks, as a loop for each direction. It gives the primitive's outputs.
-Exprs run_as_loops(const Call& call, const Layer& layer, const ir::Recurrent& settings, Expr gates,
-                   const Exprs& first, Expr extra, const Activations& activations) {
-  const Dim& steps = gates.dim(0);
-  const Expr lengths =
-      call.has_input(kLengths) ? along_axis(call.indices(kLengths), 0, 2) : call.size_scalar(steps);
-  std::vector<Exprs> outputs(first.size() + 1);
-  for (const int direction : axis_range(0, direction_count(call))) {
-    const bool backwards = settings.reverse || direction == 1;
-    const Expr weights = transpose(pick(call.input(kR), 0, direction), {1, 0});
-    const Expr own_gates = pick(gates, 2, direction);
-    const Expr own_extra = pick(extra, 0, direction);
-    const auto lower = [&](Expr trip, const Exprs& states, const auto& inner) {
-      const Expr time = backwards ? (steps - 1) - trip : trip;
-      const Expr is_live = time < inner(lengths);
-      const Step step{gather(inner(own_gates), time, 0), inner(weights), inner(own_extra),
-                      activations.of(direction)};
-      Exprs next = next_states(call, settings, step, states);
-      next.push_back(where(is_live, next[0], 0));
-      for (std::size_t i = 0; i < states.size(); ++i) next[i] = where(is_live, next[i], states[i]);
-      return next;
-    };
-    Exprs states;
-    for (const Expr& state : first) {
-      require_shape(state, {layer.directions, gates.dim(1), layer.hidden}, "a first state");
-      states.push_back(pick(state, 0, direction));
-    }
-    const Exprs results = repeat(call.scope(), steps, states, lower);
-    outputs[0].push_back(unsqueeze(backwards ? flip(results.back(), 0) : results.back(), 2));
-    for (std::size_t i = 0; i < states.size(); ++i)
-      outputs[i + 1].push_back(unsqueeze(results[i], 0));
-  }
-  Exprs joined;
-  for (const Exprs& parts : outputs) joined.push_back(concat(parts, joined.empty() ? 2 : 0));
-  return joined;
-}
-
-Exprs run_primitive(const Call& call, const ir::Recurrent& settings, Expr gates, const Exprs& first,
-                    Expr extra) {
-  Values inputs = values_of({gates, call.input(kR), first[0]});
-  inputs.push_back(settings.cell == Cell::kGru ? extra.value() : first.back().value());
-  if (call.has_input(kLengths)) {
-    inputs.push_back(cast(call.input(kLengths), DType::kInt32).value());
-  } else if (settings.cell != Cell::kGru && settings.cell != Cell::kLstm) {
-    inputs.pop_back();
-  }
-  Exprs outputs;
-  for (const auto& output : call.builder().recurrent(inputs, settings).outputs)
-    outputs.push_back(call.wrap(output.get()));
-  return outputs;
-}
-
-Outputs run_layer(const Call& call, const Layer& layer, ir::Recurrent settings,
-                  const std::vector<std::string>& activations, Expr gates, Expr extra) {
+/// `extra` is the primitive's fourth input.
+Outputs run_layer(const Call& call, const Layer& layer, ir::Recurrent settings, Expr gates,
+                  std::optional<Expr> extra = {}) {
   settings.reverse = call.has("direction") && call.text("direction") == "reverse";
-  Exprs first = {first_state(call, layer, kFirstHidden)};
-  if (settings.cell == Cell::kLstm) first.push_back(first_state(call, layer, kFirstCell));
-  Exprs outputs = is_plain(call, activations) ? run_primitive(call, settings, gates, first, extra)
-                                              : run_as_loops(call, layer, settings, gates, first,
-                                                             extra, Activations(call, activations));
+  choose_activations(call, settings);
+  std::vector<Expr> inputs = {gates, call.input(kR), first_state(call, layer, kFirstHidden)};
+  if (extra || call.has_input(kLengths)) inputs.push_back(extra.value_or(inputs.back()));
+  if (call.has_input(kLengths) || call.has_input(kPeepholes)) {
+    const Expr lengths = call.has_input(kLengths)
+                             ? call.input(kLengths)
+                             : broadcast(call.size_scalar(gates.dim(0)), {gates.dim(1)});
+    inputs.push_back(cast(lengths, DType::kInt32));
+  }
+  if (call.has_input(kPeepholes)) inputs.push_back(call.floats(kPeepholes));
+
+  std::vector<Expr> outputs;
+  for (const auto& output : call.builder().recurrent(values_of(inputs), settings).outputs)
+    outputs.push_back(call.wrap(output.get()));
   if (!call.flag("layout")) outputs[0] = move_axis(outputs[0], 1, 2);
   for (Expr& output : outputs) output = call.flag("layout") ? move_axis(output, 0, 1) : output;
   return outputs;
 }
 
 Outputs rnn(Call& call) {
-  const bool is_relu = call.has("activations") && has_activations(call, {"relu"});
   const Layer layer = checked_layer(call, 1);
-  return run_layer(call, layer, {is_relu ? Cell::kRelu : Cell::kTanh}, {is_relu ? "relu" : "tanh"},
-                   input_gates(call, layer, 0), call.zeros(layer.x.dtype(), {layer.directions}));
+  return run_layer(call, layer, {Cell::kTanh}, input_gates(call, layer, 0));
 }
 
 Outputs gru(Call& call) {
@@ -270,33 +170,26 @@ Outputs gru(Call& call) {
           ? slice(call.input(kBias), 1, 2 * layer.width - layer.hidden, layer.hidden)
           : call.zeros(layer.x.dtype(), {layer.directions, layer.hidden});
   return run_layer(call, layer, {.cell = Cell::kGru, .reset_after_product = reset_after},
-                   {"sigmoid", "tanh"}, input_gates(call, layer, reset_after ? layer.hidden : 0),
-                   late_bias);
+                   input_gates(call, layer, reset_after ? layer.hidden : 0), late_bias);
 }
 
 Outputs lstm(Call& call) {
   const Layer layer = checked_layer(call, 4);
-  const Shape shape = {layer.directions, 3 * layer.hidden};
-  const Expr peepholes =
-      call.has_input(kPeepholes) ? call.floats(kPeepholes) : call.zeros(layer.x.dtype(), shape);
-  require_shape(peepholes, shape, "P");
-  return run_layer(call, layer, {Cell::kLstm}, {"sigmoid", "tanh", "tanh"},
-                   input_gates(call, layer, 0), peepholes);
+  const Expr gates = input_gates(call, layer, 0);
+  return run_layer(call, layer, {.cell = Cell::kLstm, .couples_gates = call.flag("input_forget")},
+                   gates, first_state(call, layer, kFirstCell));
 }
-
-constexpr std::string_view kSlowCases =
-    "Other activations, `clip`, `input_forget` and peepholes run as a slower loop.";
 
 constexpr Operator kOperators[] = {
     {"GRU", 7, 6,
      "activation_alpha activation_beta activations clip direction hidden_size layout "
      "linear_before_reset",
-     gru, kSlowCases},
+     gru},
     {"LSTM", 7, 8,
      "activation_alpha activation_beta activations clip direction hidden_size input_forget layout",
-     lstm, kSlowCases},
+     lstm},
     {"RNN", 7, 6, "activation_alpha activation_beta activations clip direction hidden_size layout",
-     rnn, kSlowCases},
+     rnn},
 };
 
 }  // namespace
