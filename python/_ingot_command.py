@@ -8,4 +8,5 @@ import sys
 def main() -> None:
     program = os.path.join(os.path.dirname(__file__), "ingot", "ingot")
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that
+    os.environ.setdefault("INGOT_PYTHON", sys.executable)  # where `compare` seeks ONNX Runtime
     os.execv(program, [program, *sys.argv[1:]])

@@ -1,6 +1,7 @@
 // Finds the layer at which an engine's results go wrong.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +16,9 @@ struct CompareOptions {
   /// Another runtime's values, by their names in the model, in place of the reference evaluator's.
   /// The more inner values there are, the closer the search gets.
   NamedTensors expected;
+  /// Asked for more of that runtime's values, by name, only once an output departs. It may leave
+  /// any out.
+  std::function<NamedTensors(const std::vector<std::string>& names)> more_expected = {};
 };
 
 struct Difference {

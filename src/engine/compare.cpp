@@ -73,9 +73,7 @@ class Search {
  public:
   Search(const Engine& engine, const NamedTensors& inputs, const NamedTensors& expected)
       : engine_(engine), recipe_(engine::Core::of(engine)->recipe()), inputs_(inputs) {
-    for (const NamedTensor& value : expected) {
-      expected_[value.name] = plain(value, value.tensor.dtype());
-    }
+    expect(expected);
     const std::vector<onnx::Node>& nodes = recipe_.model.graph.nodes;
     for (const int index : onnx::execution_order(nodes)) {
       for (const std::string& name : nodes[index].outputs) {
@@ -87,6 +85,11 @@ class Search {
   }
 
   const onnx::Model& model() const { return recipe_.model; }
+
+  void expect(const NamedTensors& values) {
+    for (const NamedTensor& value : values)
+      expected_[value.name] = plain(value, value.tensor.dtype());
+  }
 
   void evaluate_reference(const onnx::Model& model) {
     const std::set<std::string> given = engine::Core::of(engine_)->variant_for(inputs_);
@@ -102,7 +105,7 @@ class Search {
       expected_[imported.outputs[i].name] = results[i];
   }
 
-  void evaluate_inner_values() {
+  void find_inner_values(const CompareOptions& options) {
     Names tensors = order_;
     std::erase_if(tensors, [&](const std::string& name) {
       const std::string& op = model().graph.nodes[makers_.at(name)].op_type;
@@ -110,7 +113,8 @@ class Search {
              op.find("Sequence") != std::string::npos;
     });
     try {
-      evaluate_reference(with_outputs(tensors).model);
+      if (options.more_expected) expect(options.more_expected(tensors));
+      if (options.expected.empty()) evaluate_reference(with_outputs(tensors).model);
     } catch (const Error&) {
       // Some have no one rank, so they cannot be outputs. The search then stops at the model's own.
       return;
@@ -205,7 +209,7 @@ Comparison compare(const Engine& engine, const NamedTensors& inputs,
       return each.error > comparison.tolerance;
     });
     if (departed == comparison.outputs.end()) return comparison;
-    if (options.expected.empty()) search.evaluate_inner_values();
+    search.find_inner_values(options);
     comparison.first_departure = search.bisect(*departed, comparison.tolerance);
     return comparison;
   });

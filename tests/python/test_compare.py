@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import numpy as np
 import onnx
@@ -22,14 +23,41 @@ CHAIN = """chain (float[batch, 8] x) => (float[batch, 8] y, float[batch, 8] asid
 }"""
 
 
+@pytest.fixture(autouse=True)
+def this_python(monkeypatch):
+    monkeypatch.setenv("INGOT_PYTHON", sys.executable)
+
+
 def chain(operator):
     return parse(CHAIN.replace("OPERATOR", operator))
 
 
-def test_a_trained_model_agrees(command, device):
+@pytest.mark.parametrize("beside", ["ONNX Runtime", "the reference evaluator"])
+def test_a_trained_model_agrees(command, device, beside):
+    words = ["--device", device] + ["--reference"] * (beside != "ONNX Runtime")
     sample = f"images={DIGITS / 'sample.npy'}"
-    result = command("compare", DIGITS / "digits.onnx", "--input", sample, "--device", device)
+    result = command("compare", DIGITS / "digits.onnx", "--input", sample, *words)
+    assert f"beside {beside}," in result.stdout
     assert "every output agrees" in result.stdout
+
+
+def test_names_the_layer_that_departs_from_onnx_runtime(command, tmp_path):
+    onnx.save(chain("RandomUniformLike"), tmp_path / "model.onnx")
+    (tmp_path / "onnxruntime.py").write_text("raise SystemExit('imported from the working folder')")
+    report = json.loads(command("compare", "model.onnx", "--json", status=1).stdout)
+    assert (report["beside"], report["first_departure"]["node_name"]) == ("ONNX Runtime", "culprit")
+
+
+def test_the_reference_evaluator_stands_in_for_onnx_runtime(command, tmp_path, monkeypatch):
+    # It has no kernel for this type.
+    onnx.save(parse("one (double[3] x) => (double[3] y) { y = Acosh(x) }"), tmp_path / "a.onnx")
+    onnx.save(chain("Abs"), tmp_path / "b.onnx")
+    lacking = command("compare", "a.onnx")
+    monkeypatch.setenv("INGOT_PYTHON", str(tmp_path / "missing"))
+    absent = command("compare", "b.onnx")
+    for result, cause in ((lacking, "NOT_IMPLEMENTED"), (absent, "cannot run")):
+        assert "beside the reference evaluator" in result.stdout
+        assert cause in result.stderr
 
 
 def test_names_the_layer_that_departs_from_the_reference_evaluator(device):
