@@ -176,10 +176,14 @@ def piper(folder: Path) -> Tasks:
 def whisper(folder: Path) -> Tasks:
     from transformers import WhisperFeatureExtractor
 
-    features = WhisperFeatureExtractor()(speech(folder, 2), sampling_rate=RATE)["input_features"]
     english_text = [50258, 50259, 50359, 50363]
-    feed = {"input_features": np.asarray(features)}
-    yield "30 s + 16 tokens", partial(transcribe, folder, feed, english_text)
+    # The model always hears 30 s, so a shorter prompt is what changes its shapes.
+    for repeats, first in ((1, english_text), (3, english_text[:3]), (9, english_text[:1])):
+        sound = speech(folder, repeats)
+        features = WhisperFeatureExtractor()(sound, sampling_rate=RATE)["input_features"]
+        feed = {"input_features": np.asarray(features)}
+        label = f"{sound.size / RATE:.1f} s, {len(first)} + 16 tokens"
+        yield label, partial(transcribe, folder, feed, first)
 
 
 def wav2vec2(folder: Path) -> Tasks:

@@ -90,4 +90,22 @@ void grow_in_place(onnx::ImportedModel& model, CacheEntry& entry, DType floats) 
   entry.growing_axis = axis;
 }
 
+void keep_if_unchanged(onnx::ImportedModel& model, CacheEntry& entry, DType floats) {
+  ir::Graph& graph = *model.graph;
+  const std::size_t input = index_of(model.inputs, entry.past.name);
+  const std::size_t output = index_of(model.outputs, entry.present);
+  ir::Value* past = graph.inputs[input].get();
+  if (graph.outputs[output] != past && element_count(graph.outputs[output]->shape) != 0) return;
+  ir::Builder builder(graph, graph.nodes.begin());
+  builder.set_origins({});
+  graph.outputs[output] = builder.constant(Tensor(past->dtype, {0}));
+  model.outputs[output] = {entry.present, past->dtype, {0}};
+  if (past->dtype != DType::kFloat32 || floats == DType::kFloat32) return;
+  ir::Value* narrow = graph.add_input({floats, past->shape}, past->name);
+  graph.replace_uses(past, builder.cast(narrow, DType::kFloat32));
+  graph.inputs[input] = std::move(graph.inputs.back());
+  graph.inputs.pop_back();
+  entry.stored = model.inputs[input].dtype = floats;
+}
+
 }  // namespace ingot::engine

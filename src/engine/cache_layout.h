@@ -27,5 +27,8 @@ std::vector<CacheEntry> find_cache(const onnx::ImportedModel& model);
 /// past.
 /// A float32 entry is then kept as `floats`.
 void grow_in_place(onnx::ImportedModel& model, CacheEntry& entry, DType floats);
+/// Does nothing unless the present is empty, or is the past itself, as for cross-attention. It is
+/// then empty, and a float32 entry is kept as `floats`.
+void keep_if_unchanged(onnx::ImportedModel& model, CacheEntry& entry, DType floats);
 
 }  // namespace ingot::engine

@@ -101,7 +101,9 @@ struct DecoderState {
            "the model has no cache: no input named 'past...' has an output named 'present...'");
     }
     for (CacheEntry& entry : stage.cache) {
-      if (has_past) grow_in_place(model, entry, cache_floats());
+      if (!has_past) continue;
+      keep_if_unchanged(model, entry, cache_floats());
+      grow_in_place(model, entry, cache_floats());
     }
     stage.compiled.emplace(std::move(model), recipe.options, *backend, recipe.tuning, weights);
   }
@@ -232,7 +234,7 @@ struct DecodingState {
                         ? with_axis_moved(strided(past.tensor), 0, *entry.growing_axis).shape
                         : empty_shape(stage, entry.past.shape, inputs);
     if (entry.growing_axis) shape.push_back(0);
-    return {entry.past.dtype, shape};
+    return {entry.growing_axis ? entry.past.dtype : entry.stored, shape};
   }
 
   /// Lengthens each growing entry to its present, and returns those as the run's destinations.

@@ -259,6 +259,12 @@ Dim select(const Dim& condition, const Dim& if_nonzero, const Dim& if_zero) {
   if (if_nonzero == 0 && if_zero == 1) return is_zero;
   // Choosing between two sizes when they are equal changes nothing.
   if (condition == equal(if_nonzero, if_zero)) return if_zero;
+  // Nor does choosing by whether a size is zero, between zero and a multiple of it.
+  if (const Atom* test = as_atom(condition, Kind::kLess);
+      test && test->args[0] == 0 && if_nonzero == 0 && is_at_most(0, test->args[1]) &&
+      exact_div(if_zero, test->args[1])) {
+    return 0;
+  }
   return Algebra::atom(Kind::kSelect, {condition, if_nonzero, if_zero},
                        hull(Algebra::range(if_nonzero), Algebra::range(if_zero)));
 }

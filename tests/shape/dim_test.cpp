@@ -54,6 +54,7 @@ TEST_F(Dims, SliceClampsVanish) {
   EXPECT_EQ(min(min(length, 512), 64), min(length, 64));
   EXPECT_EQ(max(length - floor_div(length, 2), 0), length - floor_div(length, 2));
   EXPECT_EQ(select(equal(length, -1), 1, length), length);
+  EXPECT_EQ(select(less(0, length), 0, -length), 0);
   EXPECT_EQ(equal(min(length, 512), 1), equal(1, length));
 }
 
