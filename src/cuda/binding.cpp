@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "cuda/launch.h"
+#include "plan/control.h"
 #include "plan/memory.h"
 
 namespace ingot::cuda {
@@ -38,20 +39,22 @@ Binding::Binding(const Block& block, SymbolValues symbols)
 void Binding::list_launches() {
   std::vector<bool> staged(plan().buffers.size());
   int depth = 0;
-  for (int index = 0; index < std::ssize(plan().steps); ++index) {
+  for (const auto [index, control] : plan::reached_steps(plan(), symbols)) {
     const plan::Step& step = plan().steps[index];
+    if (auto error = plan::refusal_at(step, symbols)) refusals.emplace_back(index, *error);
     if (!has_work(step, symbols)) continue;
     const Block::Choice& choice = block->choice(index, symbols);
-    if (opens_region(step.control)) ++depth;
+    if (opens_region(control)) ++depth;
     const bool is_fixed = depth > 0 || choice.tactic.library_call;
     has_control_flow = has_control_flow || depth > 0;
-    if (closes_region(step.control)) --depth;
+    if (closes_region(control)) --depth;
     launches.push_back({index, &choice, is_fixed});
-    controls.push_back(step.control);
+    controls.push_back(control);
     for (const auto* operands : {&step.inputs, &step.outputs}) {
       for (const plan::Operand& operand : *operands) {
         check_size(plan().buffers[operand.buffer], operand.dtype, symbols);
-        if (is_fixed) staged[operand.buffer] = true;
+        // A decoder's cache stays where it is, and must not be copied for each token.
+        if (is_fixed && !plan().buffers[operand.buffer].is_appended) staged[operand.buffer] = true;
       }
     }
   }
@@ -95,7 +98,7 @@ void Binding::attach(Tensors inputs, Tensors outputs, CUstream stream) {
     const CUdeviceptr address = address_of(bytes_of(tensor));
     if (!port.staged) {
       buffers[port.buffer] = address;
-    } else if (buffer.kind == Kind::kInput || buffer.is_appended) {
+    } else if (buffer.kind == Kind::kInput) {
       CU(cuMemcpyDtoDAsync, buffers[port.buffer], address, tensor.byte_size(), stream);
     }
   }

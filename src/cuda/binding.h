@@ -41,6 +41,8 @@ struct Binding {
   /// Of each launch.
   std::vector<plan::Control> controls;
   bool has_control_flow = false;
+  /// By step: what a run raises if it enters a region that does not hold for these sizes.
+  std::vector<std::pair<int, Error>> refusals;
   std::vector<Port> ports;
   std::vector<CUdeviceptr> buffers;
   CUdeviceptr workspace = 0;

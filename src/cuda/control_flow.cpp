@@ -3,22 +3,12 @@
 #include <list>
 
 #include "base/phase.h"
+#include "plan/control.h"
 
 namespace ingot::cuda {
 namespace {
 
 using plan::Control;
-
-/// The boundary that closes the region which `index` opens; or, backwards, the one that opens it.
-int partner_of(std::span<const Control> steps, int index, int direction) {
-  for (int depth = 0;;) {
-    const Control control = steps[index += direction];
-    if (control == Control::kElse && depth == 0) return index;
-    if (opens_region(control)) depth += direction;
-    if (closes_region(control)) depth -= direction;
-    if (depth < 0) return index;
-  }
-}
 
 /// A conditional node, one of whose bodies is being captured on a stream of its own.
 class Conditional {

@@ -19,9 +19,9 @@ constexpr std::size_t kLaunchCost = 3;
 
 Executor::Executor(const Gpu& gpu, CUstream own_stream) : gpu_(gpu), own_stream_(own_stream) {
   void* word = nullptr;
-  CU(cuMemHostAlloc, &word, sizeof(int), CU_MEMHOSTALLOC_DEVICEMAP);
+  CU(cuMemHostAlloc, &word, 2 * sizeof(int), CU_MEMHOSTALLOC_DEVICEMAP);
   fault_.reset(static_cast<int*>(word), [](int* used) { CU_TRY(cuMemFreeHost, used); });
-  *fault_ = 0;
+  std::fill_n(fault_.get(), 2, 0);
 }
 
 CUdeviceptr Executor::reserve_arena(std::int64_t bytes) {
@@ -157,6 +157,8 @@ void Executor::run(const Block& block, const SymbolValues& symbols, std::span<co
                    std::span<const Tensor> outputs, CUstream stream) {
   Entry& entry = bind(block, symbols);
   Binding& binding = entry.binding;
+  for (const auto& [step, error] : binding.refusals)
+    refusals_.insert_or_assign(entry.first_code + step, error);
   binding.attach(inputs, outputs, stream);
   if (prepare_graph(entry)) {
     entry.replay->launch(stream);
@@ -199,7 +201,7 @@ void Executor::wait_for_loops(CUevent done) {
     // A loop stops at any fault.
     *fault_ = 1;
     CU(cuEventSynchronize, done);
-    *fault_ = 0;
+    std::fill_n(fault_.get(), 2, 0);
     check_cancelled();
   }
   has_run_control_flow_ = false;
@@ -208,7 +210,9 @@ void Executor::wait_for_loops(CUevent done) {
 void Executor::check_fault() {
   const int code = *fault_;
   if (code == 0) return;
-  *fault_ = 0;
+  const int refusal = fault_.get()[1];
+  std::fill_n(fault_.get(), 2, 0);
+  if (refusal != 0) throw Error(refusals_.at(refusal));
   const Error error(
       {make_diagnostic(ErrorCode::kInvalidValue,
                        code < 0 ? ir::kOverflowText : "an index or a length is out of range")});

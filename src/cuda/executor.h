@@ -64,8 +64,10 @@ class Executor {
   std::list<Entry> entries_;
   std::map<Key, std::list<Entry>::iterator> by_key_;
   std::map<const Block*, History> histories_;
-  /// Host memory that kernels write to.
+  /// Host memory that kernels write to: the code of any fault, then that of a refusal.
   std::shared_ptr<volatile int> fault_;
+  /// By code, as of the latest run.
+  std::map<int, Error> refusals_;
   bool has_run_control_flow_ = false;
   /// A step's fault code is one more than its index here.
   std::vector<const plan::Step*> steps_;

@@ -7,6 +7,7 @@
 #include "engine/line.h"
 #include "engine/promotion.h"
 #include "engine/usual_sizes.h"
+#include "plan/regions.h"
 
 namespace ingot::engine {
 namespace {
@@ -31,6 +32,7 @@ SymbolValues optimize(ir::Graph& graph, SymbolValues hinted, const BuildOptions&
   options.is_data = [&](const LazyTensor& tensor) { return weights.is_data(tensor); };
   options.grant = [&](const passes::Assumption& assumption) { return weights.grant(assumption); };
   optimize_for_build(graph, options, build);
+  if (backend.runs_regions()) plan::bound_regions(graph);
   weights.note_uses(graph);
   return usual_sizes(graph, std::move(hinted));
 }

@@ -1,6 +1,7 @@
 #include "eval/control.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/fail.h"
 #include "base/phase.h"
@@ -57,6 +58,18 @@ Tensor stack_of_nothing(const ir::Node& node, const ir::Value& value, SymbolValu
   return {value.dtype, shape};
 }
 
+/// Adds zeros up to the output's length, unless the loop itself defines that.
+Tensor with_spare_rows(const ir::Node& node, const ir::Value& value, const Tensor& stack,
+                       const SymbolValues& symbols) {
+  const auto is_length = [&](const Symbol& symbol) { return Dim(symbol) == value.shape[0]; };
+  if (std::ranges::any_of(node.defines, is_length)) return stack;
+  Extents whole = stack.shape();
+  Extents spare = whole;
+  whole[0] = value.shape[0].evaluate(symbols);
+  spare[0] = whole[0] - stack.dim(0);
+  return spare[0] > 0 ? concat(std::array{stack, Tensor(value.dtype, spare)}, 0, whole) : stack;
+}
+
 std::vector<Tensor> run_loop(const ir::Node& node, Inputs inputs, SymbolValues& symbols,
                              RegionRunner& runner) {
   const ir::Graph& body = *node.as<ir::Loop>()->body;
@@ -77,8 +90,10 @@ std::vector<Tensor> run_loop(const ir::Node& node, Inputs inputs, SymbolValues& 
 
   std::vector<Tensor> outputs(arguments.begin() + 2, arguments.begin() + 2 + carried);
   for (const std::vector<Tensor>& parts : stacks) {
-    outputs.push_back(parts.empty() ? stack_of_nothing(node, *node.outputs[outputs.size()], symbols)
-                                    : stack(runner.to_host(parts)));
+    const ir::Value& value = *node.outputs[outputs.size()];
+    const Tensor rows =
+        parts.empty() ? stack_of_nothing(node, value, symbols) : stack(runner.to_host(parts));
+    outputs.push_back(with_spare_rows(node, value, rows, symbols));
   }
   return outputs;
 }

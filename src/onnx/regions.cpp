@@ -210,11 +210,18 @@ class LoopBuilder {
 }  // namespace
 
 Values build_branch(Scope& scope, ir::Value* condition, const LowerBranch& lower) {
-  if (const auto known = scope.known().sizes(condition); known && is_constant(*known)) {
-    return lower_inline(scope, known->front() != 0, lower);
-  }
-  Side if_true = lower_side(scope, true, {}, lower);
-  Side if_false = lower_side(scope, false, if_true.region.captured, lower);
+  const auto known = scope.known().sizes(condition);
+  if (known && is_constant(*known)) return lower_inline(scope, known->front() != 0, lower);
+  // Where sizes decide, each side says so, and a device then plans only the one that is taken.
+  const LowerBranch guarded = [&](Scope& side, bool taken) {
+    if (known) {
+      const Dim is_false = equal(known->front(), 0);
+      side.builder().require(taken ? 1 - is_false : is_false, "these sizes take the other branch");
+    }
+    return lower(side, taken);
+  };
+  Side if_true = lower_side(scope, true, {}, guarded);
+  Side if_false = lower_side(scope, false, if_true.region.captured, guarded);
   if (if_true.fault && if_false.fault) throw Error(*if_true.fault);
   if (!if_true.fault && !if_false.fault) return join_sides(scope, condition, if_true, if_false);
 

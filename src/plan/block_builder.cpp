@@ -101,11 +101,23 @@ class BlockBuilder {
     return outputs;
   }
 
+  /// Follows the boundary that starts the region, whose state and kind it shares.
+  void add_refusal(const ir::Graph& region) {
+    const Step& start = plan_.steps.back();
+    Step refusal{start.primitive, {}, {}, {start.outputs[0]}, start.origins, Control::kRefusal};
+    for (const ir::Node& node : region.nodes) {
+      if (node.is<ir::Require>()) refusal.requirements.push_back(&node);
+    }
+    if (!refusal.requirements.empty()) add_step(std::move(refusal));
+  }
+
   /// Returns the region's outputs, dense. Nothing that it works out is used after it.
   std::vector<Operand> add_region(const ir::Graph& region, std::span<const Operand> inputs) {
     for (std::size_t i = 0; i < inputs.size(); ++i) operands_[region.inputs[i].get()] = inputs[i];
+    add_refusal(region);
     for (const ir::Node& node : region.nodes) {
-      if (!is_view(node.primitive) && !weights_.is_constant(node.output())) add_node(node);
+      if (is_view(node.primitive) || node.is<ir::Require>()) continue;
+      if (!weights_.is_constant(node.output())) add_node(node);
     }
     std::vector<Operand> outputs;
     outputs.reserve(region.outputs.size());
@@ -161,7 +173,9 @@ class BlockBuilder {
     for (int i = 0; i < std::ssize(results); ++i) {
       const int buffer = results[i].buffer;
       if (i > 0 && buffer == outputs[i].buffer) continue;
-      const bool is_overwritten = std::ranges::count(outputs, buffer, &Operand::buffer) > 0;
+      // The state changes only once the copies are made.
+      const bool is_overwritten =
+          std::ranges::contains(outputs.begin() + 1, outputs.end(), buffer, &Operand::buffer);
       next.inputs.push_back(is_overwritten ? copy(results[i], node.output()) : results[i]);
       i == 0 ? next.inputs.push_back(limit) : next.outputs.push_back(outputs[i]);
     }
@@ -326,6 +340,7 @@ std::vector<int> symbols_mentioned(const Plan& plan, std::span<const Step> steps
   for (const Step& step : steps) {
     std::ranges::for_each(attributes_of(step.primitive), note);
     for (const ir::Instruction& instruction : step.program) note(instruction.size);
+    for (const ir::Node* node : step.requirements) std::ranges::for_each(dims_of(*node), note);
     for (const auto* operands : {&step.inputs, &step.outputs}) {
       for (const Operand& operand : *operands) {
         std::ranges::for_each(operand.layout.shape, note);

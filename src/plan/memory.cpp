@@ -10,6 +10,7 @@
 
 #include "base/checked.h"
 #include "base/fail.h"
+#include "plan/control.h"
 
 namespace ingot::plan {
 namespace {
@@ -130,14 +131,28 @@ void place_in_step_order(std::vector<Request>& requests, const std::vector<int>&
   }
 }
 
+/// By buffer: whether it belongs to a region that does not hold for these sizes.
+std::vector<bool> unreached_buffers(const Plan& plan, const SymbolValues& symbols) {
+  const bool may_refuse = std::ranges::contains(plan.steps, Control::kRefusal, &Step::control);
+  std::vector<bool> unreached(plan.buffers.size(), may_refuse);
+  if (!may_refuse) return unreached;
+  for (const ReachedStep& reached : reached_steps(plan, symbols)) {
+    const Step& step = plan.steps[reached.index];
+    for (const Operand& input : step.inputs) unreached[input.buffer] = false;
+    for (const Operand& output : step.outputs) unreached[output.buffer] = false;
+  }
+  return unreached;
+}
+
 /// The scratch buffers that are not empty, largest first.
 std::vector<Request> requests_of(const Plan& plan, const SymbolValues& symbols, int64_t alignment) {
+  const std::vector<bool> unreached = unreached_buffers(plan, symbols);
   std::vector<Request> requests;
   // No offset can overflow if the sum does not.
   int64_t total = 1;
   for (int i = 0; i < std::ssize(plan.buffers); ++i) {
     const Buffer& buffer = plan.buffers[i];
-    if (buffer.kind != Buffer::Kind::kScratch) continue;
+    if (buffer.kind != Buffer::Kind::kScratch || unreached[i]) continue;
     const int64_t bytes = buffer.bytes.evaluate(symbols);
     if (bytes < 0) fail(ErrorCode::kInvalidValue, "these sizes give a tensor of {} bytes", bytes);
     if (bytes == 0) continue;

@@ -7,6 +7,8 @@
 #include <unordered_set>
 
 #include "plan/append.h"
+#include "plan/regions.h"
+#include "plan/size_arithmetic.h"
 
 namespace ingot::plan {
 namespace {
@@ -14,41 +16,6 @@ namespace {
 bool needs_host(const ir::Node& node) {
   return !node.defines.empty() || node.is<ir::Require>() || node.is<ir::ReadSizes>() ||
          node.is<ir::Opaque>();
-}
-
-/// Whether conditions have one element, and each result the shape that the node's output expects.
-bool has_settled_shapes(const ir::Node& node, const ir::Graph& region) {
-  const auto* loop = node.as<ir::Loop>();
-  const auto is_single = [](const ir::Value* value) { return element_count(value->shape) == 1; };
-  if (!is_single(node.inputs[0])) return false;
-  if (loop != nullptr && !(is_single(node.inputs[1]) && is_single(region.outputs[0]))) return false;
-  for (int i = 0; i < std::ssize(node.outputs); ++i) {
-    Shape shape = node.output(i)->shape;
-    if (loop != nullptr && i >= loop->carried_count) {
-      shape.erase(shape.begin());
-    } else if (loop != nullptr && node.inputs[2 + i]->shape != shape) {
-      return false;
-    }
-    if (region.outputs[loop != nullptr ? 1 + i : i]->shape != shape) return false;
-  }
-  return true;
-}
-
-/// A block has memory for both branches, so the one not taken must not outgrow what it is given.
-bool grows_like_its_inputs(const ir::Node& node, const ir::Graph& region) {
-  const auto is_proportional = [&](const auto& value) {
-    const Dim count = element_count(value->shape);
-    return count.is_constant() || std::ranges::any_of(node.inputs, [&](const ir::Value* input) {
-             const Dim given = element_count(input->shape);
-             const std::optional<Dim> ratio = given.is_constant()
-                                                  ? std::nullopt
-                                                  : exact_div(count * given.known_factor(), given);
-             return ratio && ratio->is_constant();
-           });
-  };
-  return std::ranges::all_of(region.nodes, [&](const ir::Node& inner) {
-    return std::ranges::all_of(inner.outputs, is_proportional);
-  });
 }
 
 void release_after_last_use(Partition& partition) {
@@ -127,19 +94,22 @@ class Partitioner {
     if (regions.empty()) return backend_.supports(node);
     const auto is_plain = [&](const auto& value) { return can_copy(value->dtype); };
     const auto suits = [&](const ir::Graph* region) {
-      return region->input_symbols.empty() && has_settled_shapes(node, *region) &&
-             (node.is<ir::Loop>() || grows_like_its_inputs(node, *region)) &&
-             std::ranges::all_of(region->nodes, [&](const ir::Node& inner) {
-               return is_constant(inner) || suits_device(inner);
-             });
+      return std::ranges::all_of(region->nodes, [&](const ir::Node& inner) {
+        return inner.is<ir::Require>() || is_constant(inner) || suits_device(inner);
+      });
     };
-    return backend_.runs_regions() && !node.outputs.empty() &&
+    return backend_.runs_regions() && !node.outputs.empty() && has_settled_sizes(node) &&
            std::ranges::all_of(node.inputs, is_plain) &&
            std::ranges::all_of(node.outputs, is_plain) && std::ranges::all_of(regions, suits);
   }
 
+  bool is_size_use(const ir::Node& node, int input) {
+    if (node.is<ir::ReadSizes>()) return true;
+    return input < (node.is<ir::If>() ? 1 : node.is<ir::Loop>() ? 2 : 0) && !suits_device(node);
+  }
+
   void add_node(const ir::Node& node) {
-    if (is_constant(node)) return;
+    if (is_constant(node) || sizes_.is_all_that_needs(node)) return;
     if (!suits_device(node)) return add_host_node(node, host_inputs(node));
     if (is_view(node.primitive)) {
       roots_[node.output()] = root_of(node.inputs[0]);
@@ -166,15 +136,33 @@ class Partitioner {
         return weights_.is_constant(capturing_input(node, i, *region));
       };
       const bool unneeded = !regions.empty() && std::ranges::all_of(regions, knows_it);
-      slots.push_back(unneeded ? kNoSlot : slot_of(node.inputs[i]));
+      if (is_size_use(node, i) && sizes_.gives(node.inputs[i])) {
+        slots.push_back(size_slot_of(node.inputs[i]));
+      } else {
+        slots.push_back(unneeded ? kNoSlot : slot_of(node.inputs[i]));
+      }
     }
     return slots;
+  }
+
+  /// The slot in which the host works out the value by itself, whether or not the device does too.
+  int size_slot_of(const ir::Value* value) {
+    if (value->producer == nullptr || weights_.is_constant(value)) return slot_of(value);
+    if (const auto known = size_slots_.find(value); known != size_slots_.end())
+      return known->second;
+    Stage stage{.host_node = value->producer, .follows_from_inputs = true};
+    for (const ir::Value* input : value->producer->inputs)
+      stage.inputs.push_back(size_slot_of(input));
+    stage.outputs = {size_slots_[value] = new_slot()};
+    order_.push_back(&stages_.emplace_back(std::move(stage)));
+    return size_slots_[value];
   }
 
   void add_host_node(const ir::Node& node, std::vector<int> inputs) {
     const auto pending = [this](int slot) { return open_slots_.contains(slot); };
     if (std::ranges::any_of(inputs, pending)) close_block();
     Stage& stage = stages_.emplace_back(Stage{.host_node = &node, .inputs = std::move(inputs)});
+    stage.follows_from_inputs = node.is<ir::ReadSizes>() && sizes_.gives(node.inputs[0]);
     for (const auto& output : node.outputs) {
       stage.outputs.push_back(slots_[output.get()] = new_slot());
     }
@@ -259,10 +247,12 @@ class Partitioner {
   std::unordered_set<const ir::Value*> open_inputs_;
 
   std::unordered_map<const ir::Value*, int> slots_;
+  std::unordered_map<const ir::Value*, int> size_slots_;
   std::unordered_map<const ir::Value*, Stage*> makers_;
   std::unordered_map<const ir::Value*, const ir::Value*> roots_;
   std::unordered_map<const ir::Value*, std::vector<int>> output_indices_;
   std::map<DType, bool> can_copy_;
+  SizeArithmetic sizes_{graph_, std::bind_front(&Partitioner::is_size_use, this)};
 };
 
 }  // namespace

@@ -20,6 +20,8 @@ struct Stage {
   std::vector<int> outputs;
   /// Slots that nothing reads afterwards.
   std::vector<int> released;
+  /// A host node of `SizeArithmetic`, or the ReadSizes that ends it.
+  bool follows_from_inputs = false;
 };
 
 struct Partition {

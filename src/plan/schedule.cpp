@@ -243,7 +243,14 @@ class Run : public eval::RegionRunner {
 
 std::string type_text(DType dtype, const Shape& shape) { return name_of(dtype) + to_text(shape); }
 
-LayerReport report_host_node(const ir::Node& node) {
+/// Checks, new names and arithmetic on sizes are not.
+bool is_layer(const Stage& stage) {
+  const ir::Node& node = *stage.host_node;
+  return !only_checks_or_renames(node) && (!stage.follows_from_inputs || node.is<ir::ReadSizes>());
+}
+
+LayerReport report_host_node(const Stage& stage) {
+  const ir::Node& node = *stage.host_node;
   const auto* opaque = node.as<ir::Opaque>();
   if (DeviceOperator::of(node) != nullptr && !node.outputs.empty()) {
     return {{opaque->name, "plugin"},
@@ -252,8 +259,10 @@ LayerReport report_host_node(const ir::Node& node) {
             node.origins};
   }
   const bool on_reference = !is_control(node) && !node.is<ir::ReadSizes>();
-  return {{opaque != nullptr ? opaque->name : name_of(node.primitive),
-           on_reference ? "reference" : "host"},
+  return {{opaque != nullptr ? opaque->name : name_of(node.primitive), on_reference ? "reference"
+                                                                       : stage.follows_from_inputs
+                                                                           ? "from inputs"
+                                                                           : "host"},
           on_reference,
           node.outputs.empty() ? "" : type_text(node.output()->dtype, node.output()->shape),
           node.origins};
@@ -275,8 +284,8 @@ void report(const Regions& regions, const Region& region, const Timings& timings
             {steps[j], false, type_text(output.dtype, output.layout.shape), step.origins});
         layers.back().place = {&region.partition, i, &block->plan(), j};
       }
-    } else if (!only_checks_or_renames(*stage.host_node)) {
-      layers.push_back(report_host_node(*stage.host_node));
+    } else if (is_layer(stage)) {
+      layers.push_back(report_host_node(stage));
       layers.back().place = {&region.partition, i};
       if (timed != timings.end()) layers.back().step.milliseconds = timed->second[0].milliseconds;
       for (const ir::Graph* inner : regions_of(*stage.host_node)) {

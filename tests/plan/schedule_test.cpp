@@ -179,10 +179,21 @@ TEST_F(Planner, OnlyHostNodesThatReadABlockSplitIt) {
 
 TEST_F(Planner, SizesCanComeFromData) {
   Value* x = input(kFloat32, {5});
-  const Dim length = read_sizes(neg(input(kInt64, {1})), {0, 5})[0];
+  const Dim length = read_sizes(neg(input(kInt64, {1, 1})), {0, 5})[0];
   compile({neg(slice_axis(x, 0, 0, length)), sizes(kInt64, {}, {length})});
   EXPECT_EQ(layers(), "Map ReadSizes Map Sizes");
-  for (const double wanted : {0, -3}) check({floats({5}), tensor(kInt64, {1}, {wanted})});
+  for (const double wanted : {0, -3}) check({floats({5}), tensor(kInt64, {1, 1}, {wanted})});
+}
+
+TEST_F(Planner, SizesThatFollowFromInputsNeedNoWait) {
+  Value* x = input(kFloat32, {5});
+  Value* count = neg(input(kInt64, {1}));
+  const Dim length = read_sizes(apply(Op::kAdd, {count, count}), {0, 5})[0];
+  compile({neg(slice_axis(x, 0, 0, length)), count});
+  EXPECT_EQ(layers(), "ReadSizes Map Map");
+  EXPECT_THAT(backend_.plans, SizeIs(1));
+  for (const double wanted : {0, -2}) check({floats({5}), tensor(kInt64, {1}, {wanted})});
+  EXPECT_EQ(queue_.waits, 0);
 }
 
 TEST_F(Planner, StringsStayOnTheHost) {

@@ -32,6 +32,11 @@ def runner(net, device="cpu"):
     return run
 
 
+def host_steps(net, device):
+    """The kinds of the steps for which the host waits on the device."""
+    return [step.kind for step in ingot.build(net, device=device).steps if step.tactic == "host"]
+
+
 def refused(pattern):
     return pytest.raises(ingot.Error, match=pattern)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ingot
-from networks import close, floats, refused, runner
+from networks import close, floats, host_steps, refused, runner
 
 
 class Gate:
@@ -135,3 +135,59 @@ def test_an_onnx_model_is_held_to_a_line(tmp_path):
         assert caught.value.snapshot.line == 10
     with refused("line is 7"):
         ingot.build(path, line=7)
+
+
+def branching(if_true, if_false, condition=None):
+    net = ingot.Network()
+    x = net.add_input("x", "float32", ["n", 2])
+    branch = net.add_if_conditional()
+    branch.set_condition(condition(net, x) if condition else net.add_input("flag", "bool", []))
+    shared = branch.add_input(x).output
+    net.mark_output("y", branch.add_output(if_true(net, shared), if_false(net, shared)).output)
+    return net
+
+
+@pytest.mark.parametrize("taken", [True, False])
+def test_sizes_that_a_branch_cannot_take_fail_only_if_it_is_taken(device, taken):
+    def fussy(net, x):
+        pairs = net.op("Softmax", net.op("Reshape", x, [-1, 4], name="pairs"))
+        return net.op("ReduceMax", pairs, keepdims=0)
+
+    def plain(net, x):
+        return net.op("ReduceSum", x, keepdims=0)
+
+    net = branching(*((fussy, plain) if taken else (plain, fussy)))
+    assert host_steps(net, device) == (["If"] if device == "cpu" else [])
+    engine = ingot.build(net, device=device)
+    for _ in range(2):
+        close(engine.run({"x": floats(3, 2), "flag": not taken})["y"], floats(3, 2).sum())
+        with refused("pairs"):
+            engine.run({"x": floats(3, 2), "flag": taken})
+        close(engine.run({"x": np.ones((4, 2), np.float32), "flag": taken})["y"], 0.25)
+
+
+def test_branches_of_different_shapes_stay_on_a_gpu(device):
+    net = branching(
+        lambda net, x: net.op("Concat", x, x, axis=0),
+        lambda net, x: net.op("Concat", x, net.op("Neg", x), axis=1),
+        lambda net, x: net.op("Greater", net.op("ReduceSum", x, keepdims=0), 0),
+    )
+    assert host_steps(net, device) == (["If"] if device == "cpu" else ["ReadSizes"])
+    engine, x = ingot.build(net, device=device), abs(floats(3, 2))
+    close(engine.run({"x": x})["y"], np.concatenate([x, x]))
+    close(engine.run({"x": -x})["y"], np.concatenate([-x, x], 1))
+    assert engine.run({"x": x[:0]})["y"].shape == (0, 4)
+
+
+@pytest.mark.parametrize("by_size", [True, False])
+def test_a_branch_that_outgrows_its_inputs_has_no_memory_unless_taken(device, by_size):
+    def quadratic(net, x):
+        return net.op("MatMul", net.op("Sin", net.op("MatMul", x, net.op("Transpose", x))), x)
+
+    is_short = (lambda net, x: net.op("Less", x.shape[0], 9)) if by_size else None
+    net = branching(quadratic, lambda net, x: net.op("Neg", x), is_short)
+    assert host_steps(net, device) == ([] if by_size and device != "cpu" else ["If"])
+    engine = ingot.build(net, device=device)
+    for x in (floats(3, 2), floats(50000, 2)):
+        feed = {"x": x} if by_size else {"x": x, "flag": len(x) < 9}
+        close(engine.run(feed)["y"], np.sin(x @ x.T) @ x if len(x) < 9 else -x)

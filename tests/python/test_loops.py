@@ -5,7 +5,7 @@ import onnx.parser
 import pytest
 
 import ingot
-from networks import close, floats, refused, runner
+from networks import close, floats, host_steps, refused, runner
 
 
 @pytest.mark.parametrize(("axis", "reverse"), [(0, False), (-1, True)])
@@ -138,3 +138,59 @@ def test_scan_in_opset_8_has_a_batch_axis(device):
     outputs = ingot.build(model, device=device).run({"first": floats(2, 3), "x": floats(2, 4, 3)})
     close(outputs["all"], floats(2, 3)[:, None] + floats(2, 4, 3)[:, ::-1].cumsum(1))
     close(outputs["last"], outputs["all"][:, -1])
+
+
+def counting(limit):
+    """Stacks x + trip while the trip is under `stop`."""
+    net = ingot.Network()
+    x, stop = net.add_input("x", "float32", ["n"]), net.add_input("stop", "int64", [])
+    loop = net.add_loop()
+    trip, value = loop.add_recurrence(np.array(0)), loop.add_recurrence(x)
+    if limit is not None:
+        loop.set_count(limit(net))
+    loop.set_while(net.op("Less", trip.output, stop))
+    trip.set_next(net.op("Add", trip.output, 1))
+    value.set_next(net.op("Add", value.output, 1))
+    net.mark_output("all", loop.add_output(value.output, "concatenate").output)
+    net.mark_output("last", loop.add_output(value.output).output)
+    return net
+
+
+@pytest.mark.parametrize("limit", [lambda net: 5, lambda net: net.tensor("x").shape[0] + 2])
+def test_a_while_loop_with_a_limit_stays_on_a_gpu(device, limit):
+    net, x = counting(limit), floats(3)
+    assert host_steps(net, device) == (["Loop"] if device == "cpu" else ["ReadSizes"])
+    engine = ingot.build(net, device=device)
+    for stop in (2, 0, 5, 9):
+        outputs, trips = engine.run({"x": x, "stop": stop}), min(stop, 5)
+        close(outputs["all"], x + np.arange(trips)[:, None])
+        close(outputs["last"], x + trips)
+
+
+@pytest.mark.parametrize("is_limited", [False, True])
+def test_a_loop_with_no_known_limit_runs_in_rounds(device, is_limited):
+    """At this size, a round has four trips."""
+    limit = (lambda net: net.add_input("most", "int64", [])) if is_limited else None
+    engine, x = ingot.build(counting(limit), device=device), floats(2**14)
+    for stop, most in ((0, 2**63 - 1), (3, 9), (4, 4), (6, 5), (9, 8), (2, -1)):
+        outputs = engine.run({"x": x, "stop": stop} | ({"most": most} if is_limited else {}))
+        trips = max(min(stop, most), 0) if is_limited else stop
+        close(outputs["all"], x + np.arange(trips)[:, None])
+        close(outputs["last"], x + trips)
+
+
+def test_sizes_that_the_body_cannot_take_fail_only_if_it_runs(device):
+    net = ingot.Network()
+    loop = net.add_loop()
+    loop.set_count(net.add_input("trips", "int64", []))
+    value = loop.add_recurrence(net.add_input("x", "float32", [2]))
+    rows = net.op("MatMul", value.output, net.add_input("w", "float32", ["k", 2]), name="product")
+    value.set_next(rows)
+    net.mark_output("y", loop.add_output(value.output).output)
+    assert host_steps(net, device) == (["Loop"] if device == "cpu" else [])
+    engine, x, w = ingot.build(net, device=device), floats(2), floats(2, 2)
+    for _ in range(2):
+        close(engine.run({"trips": 0, "x": x, "w": floats(3, 2)})["y"], x)
+        with refused("product.*(2 and 3|3 and 2)"):
+            engine.run({"trips": 2**40, "x": x, "w": floats(3, 2)})
+        close(engine.run({"trips": 2, "x": x, "w": w})["y"], x @ w @ w)

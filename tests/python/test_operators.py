@@ -72,17 +72,21 @@ class Case:
         return dict(zip(names, map(as_array, inputs), strict=True)), list(map(as_array, outputs))
 
     def check(self, device, with_constants):
-        """`with_constants` turns the small inputs after the first into initializers."""
+        """`with_constants` turns the small inputs after the first into initializers.
+
+        Returns the engine.
+        """
         feed, expected = self.data()
         model = copy.deepcopy(self.model)
         if with_constants:
             small = [name for name in list(feed)[1:] if getattr(feed[name], "size", 99) <= 16]
             if not small:
-                return
+                return None
             model.graph.initializer.extend(numpy_helper.from_array(feed.pop(n), n) for n in small)
         engine = ingot.build(model.SerializeToString(), device=device)
         for actual, wanted in zip(engine.run(feed).values(), expected, strict=True):
             self.compare(actual, wanted)
+        return engine
 
     def compare(self, actual, expected):
         if isinstance(expected, list):

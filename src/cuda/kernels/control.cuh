@@ -3,7 +3,7 @@
 extern "C" __device__ void cudaGraphSetConditional(u64 handle, u32 value);
 
 /// In the order of `plan::Control`.
-enum { kNone, kIf, kElse, kEndIf, kLoop, kNextTrip };
+enum { kNone, kIf, kElse, kEndIf, kLoop, kNextTrip, kRefusal };
 
 struct State {
   i64 trip;
@@ -17,6 +17,14 @@ constexpr int kTripsBetweenChecks = 1024;
 
 extern "C" __global__ void __launch_bounds__(kThreads) control(const __grid_constant__ Args a) {
   State& state = *reinterpret_cast<State*>(a.state);
+  if constexpr (kControl == kRefusal) {
+    if (threadIdx.x != 0) return;
+    // Later steps may fault on what this region never wrote, so the cause has a word of its own.
+    a.fault[0] = a.fault[1] = a.fault_code;
+    state.decision = 0;
+    if (kIsLoop && a.condition != nullptr) cudaGraphSetConditional(u64(a.condition), 0);
+    return;
+  }
   const i64 trip = kControl == kNextTrip ? state.trip : -1;
   a.copy_values(blockIdx.x * kThreads + threadIdx.x, gridDim.x * kThreads, trip);
   if constexpr (kControl == kElse || kControl == kEndIf) return;

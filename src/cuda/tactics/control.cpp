@@ -14,6 +14,7 @@ Tactic control_tactic(const Problem& problem) {
   const int conditions = static_cast<int>(step.inputs.size()) - copies;
   KernelWriter writer(problem, "control");
   writer.constant("kControl", static_cast<int>(step.control));
+  writer.constant("kIsLoop", std::holds_alternative<ir::Loop>(step.primitive));
   writer.pointer("state", problem.output());
   writer.pointer("condition", {kConditionHandle, DType::kUint8});
   writer.pointer("go", conditions > 0 ? problem.input(0) : problem.output());
