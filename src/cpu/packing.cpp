@@ -8,13 +8,12 @@
 
 namespace ingot::cpu {
 
-Panels::Panels(Target target, std::int64_t depth, std::int64_t columns, int sharers,
-               WordFormat format)
+Panels::Panels(const GemmKernel& kernel, std::int64_t depth, std::int64_t columns, int sharers)
     : depth(depth),
       columns(columns),
-      lanes(gemm_kernel(target).lanes),
+      lanes(kernel.lanes),
       vectors(divide_up(columns, lanes)),
-      count(divide_up(vectors, format.kernel(target).most_vectors)) {
+      count(divide_up(vectors, kernel.most_vectors)) {
   // A panel of one vector runs at half speed.
   count = std::max(count, std::min(round_up(count, sharers), vectors / 2));
 }
@@ -38,7 +37,7 @@ Packing packing_for(Target target, WordFormat format, std::int64_t runs, std::in
   const std::int64_t column_bytes = runs * format.words_for(run) * format.elements;
   const std::int64_t depth =
       !format.is_integer() ? runs * run : divide_up(column_bytes, 4) + (format.shifts_a ? 1 : 0);
-  return {Panels(target, depth, columns, sharers, format), {}, format, runs, run};
+  return {Panels(format.kernel(target), depth, columns, sharers), {}, format, runs, run};
 }
 
 namespace {

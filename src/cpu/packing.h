@@ -14,8 +14,10 @@ namespace ingot::cpu {
 /// How a matrix is cut into panels of whole vectors, whose widths differ by at most one vector.
 struct Panels {
   /// As few as the micro-kernel allows, or a few more so that `sharers` threads get equal shares.
-  Panels(Target target, std::int64_t depth, std::int64_t columns, int sharers,
-         WordFormat format = {});
+  Panels(const GemmKernel& kernel, std::int64_t depth, std::int64_t columns, int sharers);
+  /// For floats.
+  Panels(Target target, std::int64_t depth, std::int64_t columns, int sharers)
+      : Panels(gemm_kernel(target), depth, columns, sharers) {}
 
   /// Also for the end of the last panel, padding included.
   std::int64_t first_column(std::int64_t panel) const { return vectors * panel / count * lanes; }

@@ -54,6 +54,7 @@ Product::Product(Binder& binder, Epilogue epilogue, ProductShape shape, PackedOp
     : multiply_(b.format.kernel(binder.target()).multiply),
       shape_(std::move(shape)),
       b_(std::move(b)),
+      surveyor_(binder, shape_, b_.format),
       epilogue_(std::move(epilogue)) {
   const std::int64_t work =
       std::ssize(shape_.matrices) * std::max<std::int64_t>(shape_.rows, 4) * b_.panels.floats();
@@ -203,9 +204,11 @@ void Product::run_piece(const Frame& frame, int thread, PanelProduct product, co
 
 void Product::run(const Frame& frame, const float* a) const {
   const float* b = b_.prepare(frame);
+  const Survey survey = surveyor_.run(frame, a);
   for (const Pass& pass : passes_) {
     const auto run_one = [&](std::int64_t index, int thread) {
       PanelProduct product = shape_.rows_from(a, pieces_[index].row);
+      product.survey = survey;
       product.upcoming = upcoming(frame, a, b, pass, index);
       run_piece(frame, thread, product, b, pass, pieces_[index]);
     };

@@ -8,6 +8,7 @@
 #include "cpu/epilogue.h"
 #include "cpu/packing.h"
 #include "cpu/simd/gemm.h"
+#include "cpu/surveyor.h"
 
 namespace ingot::cpu {
 
@@ -84,6 +85,7 @@ class Product {
   void (*multiply_)(const PanelProduct& product);
   ProductShape shape_;
   PackedOperand::Bound b_;
+  Surveyor surveyor_;
   Epilogue epilogue_;
   std::vector<Pass> passes_;
   std::vector<Piece> pieces_;

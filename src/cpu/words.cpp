@@ -51,6 +51,7 @@ void add_128(const TileOperands& run) {
 const GemmKernel& WordFormat::kernel(Target target) const {
   if (!is_integer()) return gemm_kernel(target);
   const IntegerGemmKernels& kernels = integer_gemm_kernels(target);
+  if (is_surveyed) return kernels.surveyed_quads;
   return elements == 2 ? kernels.pairs : b_is_signed ? kernels.quads : kernels.unsigned_quads;
 }
 
@@ -65,7 +66,7 @@ WordFormat format_of(const plan::Step& step, Target target) {
   const bool has_quads =
       target == Target::kAvx512Vnni || target == Target::kAvx2Vnni || target == Target::kPortable;
   if (has_quads || !is_signed(b)) return {4, is_signed(a), is_signed(b)};
-  return {2};
+  return target == Target::kAvx2 ? WordFormat{4, is_signed(a), true, true} : WordFormat{2};
 }
 
 /// What is left of a group's last word may hold anything, since B has zeros there.

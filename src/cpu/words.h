@@ -22,6 +22,7 @@ struct WordFormat {
   /// ends in a row that takes the excess away.
   bool shifts_a = false;
   bool b_is_signed = true;
+  bool is_surveyed = false;
 };
 
 /// For a MatMul or a Conv.

@@ -1,7 +1,9 @@
 // Products, windows, attention and recurrent layers.
 #include <gmock/gmock.h>
 
+#include "base/elements.h"
 #include "cpu/case.h"
+#include "cpu/frame.h"
 
 namespace ingot::cpu {
 namespace {
@@ -93,6 +95,36 @@ TEST(Bytes, MatMulIsExact) {
                  c.b.apply(Op::kMul, {shifted, c.input(Sizes{})})},
                 0);
       }
+    }
+  }
+}
+
+/// Bytes of 64 are the largest that AVX2 multiplies the fast way, and a few others lie among them.
+Value* mostly_small_bytes(Case& c, const Sizes& shape, DType type, std::uint8_t rare) {
+  const Tensor chances = test::random_tensor(DType::kUint8, shape, rare, 0, 200);
+  const Tensor x = uninitialized(type, shape);
+  std::transform(bytes_of(chances), bytes_of(chances) + count_of(shape), bytes_of(x),
+                 [&](std::byte chance) {
+                   const int value = chance == std::byte{7} ? rare : 64;
+                   return static_cast<std::byte>(is_signed(type) ? value ^ 0x80 : value);
+                 });
+  return c.input(x);
+}
+
+TEST(Bytes, RareLargeValuesDoNotSaturate) {
+  for (const std::int64_t channels : {20, 24, 244}) {
+    for (const std::uint8_t rare : {65, 255}) {
+      Case c;
+      const DType type = channels == 24 ? DType::kInt8 : DType::kUint8;
+      Value* x = mostly_small_bytes(c, {1, 3, 5, channels}, type, rare);
+      const auto weights = [&](const Sizes& shape, double most) {
+        return c.b.constant(test::random_tensor(DType::kInt8, shape, 1, -128, most));
+      };
+      c.check({c.b.matmul(x, weights({channels, 21}, -128)),
+               c.b.matmul(c.b.slice_axis(x, 2, 4, 3, -2), weights({channels, 7}, 127)),
+               c.b.conv(x, weights({17, 2, 4, channels}, -120),
+                        {window_of({2, 4}, {1, 2}, {1, 1}, {0, 2})})},
+              0);
     }
   }
 }

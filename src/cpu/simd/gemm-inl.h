@@ -1,7 +1,8 @@
 // The micro-kernel, for any arithmetic on 32-bit words. Included once for each target.
 //
 // An Arithmetic has what WholeWords has, `add(a, b)`, `add_product(sum, a, b)`, and `begin(sums,
-// product, row)` and `end(sums, product)`, which give a tile its first values and its last ones.
+// product, row)` and `end(sums, product)`, which give a tile its first values and its last ones. It
+// may have `add_run`, to go through a whole segment in its own way.
 #if defined(INGOT_CPU_SIMD_GEMM_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef INGOT_CPU_SIMD_GEMM_INL_H_
 #undef INGOT_CPU_SIMD_GEMM_INL_H_
@@ -23,6 +24,8 @@ struct WholeWords {
   static constexpr int kWidestPanel = kRegisters == 32 ? 4 : 3;
   /// In each row of B.
   static constexpr int kColumnBytes = sizeof(float);
+  /// Rows of B for each step of the Lookahead.
+  static constexpr int kWordsPerAdvance = 1;
 
   /// As many as leave registers for a row of B and an element of A.
   static constexpr int most_rows(int vectors) {
@@ -58,6 +61,12 @@ HWY_INLINE void prefetch_to_write(const float* place) {
 #else
   __builtin_prefetch(place, 1);
 #endif
+}
+
+HWY_INLINE Vector splat_word(const float* from) {
+  float word = 0;
+  hwy::CopyBytes<sizeof(word)>(from, &word);
+  return splat(word);
 }
 
 /// A block of C, held in registers.
@@ -105,9 +114,7 @@ class Sums {
       weights[v] = Arithmetic::load_b(b + v * kLanes * Arithmetic::kColumnBytes);
     }
     INGOT_UNROLL for (int r = 0; r < kRows; ++r) {
-      float word = 0;
-      hwy::CopyBytes<sizeof(word)>(rows[r] + k, &word);
-      const Vector a = splat(word);
+      const Vector a = splat_word(rows[r] + k);
       INGOT_UNROLL for (int v = 0; v < kVectors; ++v) {
         sums_[r][v] = Arithmetic::add_product(sums_[r][v], a, weights[v]);
       }
@@ -192,6 +199,9 @@ HWY_INLINE void multiply_tile(const PanelProduct& p, std::int64_t row, Lookahead
   if (kRows == 1 && p.rows == 1 && p.segments == 1) {
     rows[0] += *p.segment_offsets;
     if constexpr (kRows == 1) add_both_halves<Arithmetic>(sums, p, rows);
+  } else if constexpr (requires { Arithmetic::add_run(sums, p, rows, 0, b, ahead); }) {
+    for (const std::int64_t* offset = p.segment_offsets; offset != end; ++offset)
+      Arithmetic::add_run(sums, p, rows, *offset, b, ahead);
   } else if (p.depth == 1) {
     for (const std::int64_t* offset = p.segment_offsets; offset != end; ++offset) add(*offset);
   } else {
@@ -242,7 +252,8 @@ void multiply(const PanelProduct& product) {
   const auto* idle = reinterpret_cast<const char*>(product.b);
   Lookahead ahead{idle, idle, 0};
   if (product.upcoming.floats > 0 && product.depth > 0) {
-    const std::int64_t steps = tiles * product.segments * product.depth;
+    const std::int64_t steps =
+        tiles * product.segments * divide_up(product.depth, Arithmetic::kWordsPerAdvance);
     const std::int64_t bytes = product.upcoming.floats * std::int64_t{sizeof(float)};
     const std::int64_t step = HWY_MIN((bytes + steps - 1) / steps, kCacheLine);
     const auto* start = reinterpret_cast<const char*>(product.upcoming.data);

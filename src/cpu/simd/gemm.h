@@ -6,6 +6,7 @@
 #include "cpu/machine.h"
 #include "cpu/memory.h"
 #include "cpu/simd/finish.h"
+#include "cpu/simd/survey.h"
 
 namespace ingot::cpu {
 
@@ -38,6 +39,7 @@ struct PanelProduct {
   std::int64_t read_next_stride = 0;
   /// For integers: null, or a row of int32 that the sums start from.
   const float* first_sums = nullptr;
+  Survey survey;
   /// A product of floats takes no gain.
   Finish finish;
   Upcoming upcoming;
@@ -55,8 +57,10 @@ const GemmKernel& gemm_kernel(Target target);
 /// The same kernel on bytes. Each "float" of A is then a word that holds several of them,
 /// consecutive along the sum, and each column of B has as many. Sums are int32, and exact.
 struct IntegerGemmKernels {
-  /// Two int16 of A, and two int8 of B. Not for the portable target.
+  /// Two int16 of A, and two int8 of B. Only for NEON and AVX-512.
   GemmKernel pairs;
+  /// Four uint8 and four int8, with a Survey. Only for AVX2.
+  GemmKernel surveyed_quads;
   /// Four uint8 and four int8. Only for the portable target and those with VNNI.
   GemmKernel quads;
   /// Four uint8 of each.

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "cpu/simd/gemm.h"
 #include "cpu/simd/targets.h"
 
@@ -117,12 +119,21 @@ struct WidePairs : Pairs {
   static constexpr int kColumnBytes = WholeWords::kColumnBytes;
   static HWY_INLINE Vector load_b(const std::int8_t* from) { return WholeWords::load_b(from); }
 };
-#else
-using WidePairs = Quads;
-#endif
 
-constexpr IntegerGemmKernels kKernels{kernel_of<Pairs>(), kernel_of<Quads>(),
-                                      kernel_of<PlainQuads<false>>(), kernel_of<WidePairs>()};
+#include "cpu/simd/survey-inl.h"
+
+constexpr SurveyKernels kSurveyKernels{surveyed::mark, surveyed::split};
+constexpr IntegerGemmKernels kKernels{
+    .surveyed_quads = {kLanes, WidePairs::kWidestPanel, surveyed::multiply},
+    .quads = kernel_of<Quads>(),
+    .unsigned_quads = kernel_of<PlainQuads<false>>(),
+    .wide_pairs = kernel_of<WidePairs>()};
+#else
+[[maybe_unused]] constexpr SurveyKernels kSurveyKernels{};
+constexpr IntegerGemmKernels kKernels{.pairs = kernel_of<Pairs>(),
+                                      .quads = kernel_of<Quads>(),
+                                      .unsigned_quads = kernel_of<PlainQuads<false>>()};
+#endif
 
 }  // namespace
 }  // namespace ingot::cpu::HWY_NAMESPACE
@@ -134,6 +145,8 @@ namespace ingot::cpu {
 const IntegerGemmKernels& integer_gemm_kernels(Target target) {
   return INGOT_KERNELS_FOR(target, kKernels);
 }
+
+const SurveyKernels& survey_kernels() { return INGOT_AVX2_KERNELS(kSurveyKernels); }
 
 }  // namespace ingot::cpu
 #endif

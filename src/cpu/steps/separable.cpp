@@ -46,6 +46,7 @@ class Separable {
         windows_(binder, *chain.expand),
         rows_(windows_.shape(binder, *chain.expand)),
         expand_(chain.expand_weights.bind(binder)),
+        surveyor_(binder, rows_, expand_.format),
         depthwise_(chain.depthwise_weights.bind(binder)),
         window_(std::get<ir::Conv>(chain.depthwise->primitive).window),
         pad_(evaluate(window_.pad_before, binder.symbols())),
@@ -81,13 +82,14 @@ class Separable {
 
   void operator()(const Frame& frame) const {
     const float* x = windows_.prepare(frame);
+    const Survey survey = surveyor_.run(frame, x);
     const std::int64_t height = out_.shape[1];
     const std::int64_t lines = out_.shape[0] * height;
     frame.pool.run(groups_ * bands_, [&](std::int64_t index, int thread) {
       const std::int64_t end = lines * (index % bands_ + 1) / bands_;
       for (std::int64_t line = lines * (index % bands_) / bands_; line < end;) {
         const std::int64_t count = std::min(end - line, height - line % height);
-        run_band({frame, thread, x, line / height, index / bands_}, line % height, count);
+        run_band({frame, thread, x, survey, line / height, index / bands_}, line % height, count);
         line += count;
       }
     });
@@ -99,6 +101,7 @@ class Separable {
     const Frame& frame;
     int thread;
     const float* x;
+    const Survey& survey;
     std::int64_t image;
     std::int64_t group;
   };
@@ -162,6 +165,7 @@ class Separable {
       product.c = ring_line(band, ring, line);
       product.c_stride = panels.width();
       product.finish = after_expand_.finish(band.frame, 0, panels.first_column(panel));
+      product.survey = band.survey;
       product.upcoming = upcoming;
       gemm_->multiply(product);
       after_expand_.complete_at(band.frame, band.thread, product.c, product.rows, product.columns);
@@ -208,6 +212,7 @@ class Separable {
   Windows windows_;
   ProductShape rows_;
   PackedOperand::Bound expand_;
+  Surveyor surveyor_;
   PackedOperand::Bound depthwise_;
   ir::Window window_;
   Extents pad_;

@@ -32,7 +32,7 @@ struct Weights {
         gemm(format.is_integer() ? &integer_gemm_kernels(target).wide_pairs : &gemm_kernel(target)),
         transforms(format.is_integer() ? integer_winograd_transforms(tile)
                                        : winograd_transforms(target, tile)),
-        panels(target, format.words_for(channels), shape[0], sharers, format) {}
+        panels(*gemm, format.words_for(channels), shape[0], sharers) {}
 
   std::int64_t offset(std::int64_t panel, std::int64_t point) const {
     return panels.offset(panel) * points + point * panels.depth * panels.stride_of(panel);
@@ -43,7 +43,7 @@ struct Weights {
     const std::int64_t point_stride = panels.width() * row + 16;
     std::vector<float> transformed(points * point_stride);
     for (std::int64_t panel = 0; panel < panels.count; ++panel) {
-      const Panels single(target, panels.depth, panels.columns_in(panel), 1);
+      const Panels single(*gemm, panels.depth, panels.columns_in(panel), 1);
       for (std::int64_t column = 0; column < single.columns; ++column) {
         transforms.weights(source + (panels.first_column(panel) + column) * 9 * channels, channels,
                            &transformed[column * row], point_stride);
@@ -273,10 +273,10 @@ std::int64_t best_tile(const Extents& out, std::int64_t channels, std::int64_t l
 std::optional<Kernel> compile_winograd(const plan::Step& step, Compiler& compiler) {
   const auto& conv = std::get<ir::Conv>(step.primitive);
   const Extents ones{1, 1};
-  const WordFormat format = format_of(step, compiler.target());
-  // Transformed bytes need 16 bits, which is how AVX2 multiplies them anyway.
-  const bool suits =
-      !format.is_integer() || (format.elements == 2 && compiler.target() == Target::kAvx2);
+  WordFormat format = format_of(step, compiler.target());
+  // Transformed bytes need 16 bits, which only pays where bytes are not much faster.
+  const bool suits = !format.is_integer() || format.is_surveyed;
+  if (format.is_integer()) format = {2};
   if (!suits || conv.groups != 1 || conv.window.size != Extents{3, 3} ||
       conv.window.strides != ones || conv.window.dilations != ones ||
       !compiler.is_constant(step.inputs[1])) {
