@@ -9,6 +9,7 @@
 #include "cpu/packing.h"
 #include "cpu/simd/cells.h"
 #include "cpu/simd/gemm.h"
+#include "cpu/simd/two_rows.h"
 #include "cpu/steps/steps.h"
 
 namespace ingot::cpu {
@@ -18,6 +19,10 @@ using Cell = ir::Recurrent::Cell;
 
 /// In vector multiply-adds for each time step; less is not worth a meeting of the threads.
 constexpr std::int64_t kLeastSharedWork = 4000;
+
+constexpr std::int64_t kLineFloats = kCacheLine / sizeof(float);
+/// Smaller weights are quick to read, and not worth reading by halves.
+constexpr std::int64_t kLeastHalvedFloats = 32 << 10;
 
 /// A matrix for each gate of each direction. The same panel of every gate makes a block of units.
 Packing describe_weights(const View& weights, Target target, int threads) {
@@ -34,6 +39,7 @@ class Recurrent {
  public:
   Recurrent(Binder& binder, const plan::Step& step, PackedOperand::Bound weights)
       : gemm_(&gemm_kernel(binder.target())),
+        multiply_two_rows_(two_row_kernel(binder.target())),
         options_(std::get<ir::Recurrent>(step.primitive)),
         weights_(std::move(weights)),
         gates_(binder.view(step.inputs[0])),
@@ -57,6 +63,9 @@ class Recurrent {
     const bool is_usual = options_.activations.empty() && !options_.couples_gates && !peepholes_;
     choose_stages((is_usual ? usual_cell_kernels : general_cell_kernels)(binder.target()));
     share_out(binder.threads());
+    if (batch_ == 1 && steps_ > 2 && stages_.size() == 1 && weights_.panels.count >= 4 &&
+        gate_count_ * weights_.panels.floats() >= kLeastHalvedFloats)
+      plan_halves(binder);
   }
 
   void operator()(const Frame& frame) const {
@@ -96,6 +105,17 @@ class Recurrent {
     std::int64_t rows;
     std::int64_t first_block;
     std::int64_t blocks;
+  };
+
+  /// A block of units, and the rows of its panels that one step reads.
+  struct Half {
+    std::int64_t block;
+    std::int64_t unit;
+    std::int64_t stride;
+    std::int64_t first;
+    std::int64_t depth;
+    /// Of the first of those rows, in a gate's matrix.
+    std::int64_t offset;
   };
 
   void check_lengths(const Frame& frame) const {
@@ -145,6 +165,10 @@ class Recurrent {
     frame.pool.run_ranges(directions_ * row_parts_, cycles, [&](auto begin, auto end, int thread) {
       for (std::int64_t index = begin; index < end; ++index) {
         const Share mine = share(frame, thread, weights, index);
+        if (!halves_.empty()) {
+          run_by_halves(mine);
+          continue;
+        }
         for (std::int64_t step = 0; step < steps_; ++step) {
           for (const Stage& stage : stages_) run_stage(mine, stage, step);
         }
@@ -162,6 +186,66 @@ class Recurrent {
     }
   }
 
+  /// A single row only waits for its weights, so this reads each weight once for two steps. Even
+  /// steps go through the blocks of units forwards, and odd ones backwards. A block multiplies the
+  /// units that came before it both as they were and as they are now, and carries the second sum
+  /// over to the next step, which then needs only the other half of the weights.
+  void run_by_halves(const Share& share) const {
+    const Stage& stage = stages_.front();
+    const std::int64_t width = weights_.panels.width();
+    const std::int64_t gate_floats = weights_.panels.floats();
+    const float* weights = share.weights + share.direction * gate_count_ * gate_floats;
+    const float* states = state(share.frame, 0) + share.direction * hidden_;
+    float* sums = share.frame.data(carried_, share.thread);
+    std::fill_n(sums, 2 * slot_floats_, 0.0F);
+    for (std::int64_t step = 0; step < steps_; ++step) {
+      // The units that are not known yet must add nothing.
+      std::fill_n(state(share.frame, (step + 1) % 2) + share.direction * hidden_, hidden_, 0.0F);
+      const Half* half = &halves_[(step == 0 ? 0 : 2 - step % 2) * weights_.panels.count];
+      const float* inputs = gates_at(share, stage, step);
+      for (const Half* end = half + weights_.panels.count; half != end; ++half) {
+        float* block_sums = sums + half->block * gate_count_ * width;
+        for (std::int64_t gate = 0; gate < gate_count_; ++gate) {
+          // The cell needs these next, and no cache holds them.
+          for (std::int64_t unit = 0; unit < half->stride + kLineFloats; unit += kLineFloats)
+            __builtin_prefetch(inputs + gate * hidden_ + half->unit + unit);
+          const float* b = weights + gate * gate_floats + half->offset;
+          multiply_two_rows_(
+              {.a = states + half->first,
+               .a_stride = states_.strides[0],
+               .depth = half->depth,
+               .b = b,
+               .columns = half->stride,
+               .c = block_sums + gate * width,
+               .c_stride = slot_floats_,
+               .next_b = gate + 1 < gate_count_ ? b + gate_floats : weights + half[1].offset});
+        }
+        block_sums += step % 2 * slot_floats_;
+        finish_block(share, stage, step, half->block, block_sums);
+        std::fill_n(block_sums, gate_count_ * width, 0.0F);
+      }
+    }
+  }
+
+  /// Lists the blocks of the first step, which reads everything, of an odd step and of an even
+  /// one, and then the block that follows those.
+  void plan_halves(Binder& binder) {
+    const Panels& panels = weights_.panels;
+    const auto add = [&](std::int64_t block, std::int64_t first, std::int64_t end) {
+      const std::int64_t stride = panels.stride_of(block);
+      halves_.push_back({block, panels.first_column(block), stride, first, end - first,
+                         panels.offset(block) + first * stride});
+    };
+    for (std::int64_t block = 0; block < panels.count; ++block) add(block, 0, hidden_);
+    for (std::int64_t block = panels.count - 1; block >= 0; --block)
+      add(block, panels.first_column(block), hidden_);
+    for (std::int64_t block = 0; block < panels.count; ++block)
+      add(block, 0, panels.first_column(block) + panels.columns_in(block));
+    halves_.push_back(halves_[panels.count]);
+    slot_floats_ = panels.count * gate_count_ * panels.width();
+    carried_ = binder.local_floats(2 * slot_floats_);
+  }
+
   /// Odd steps go through the panels backwards, and so start with those that are still cached.
   void run_stage(const Share& share, const Stage& stage, std::int64_t step) const {
     const Panels& panels = weights_.panels;
@@ -173,6 +257,7 @@ class Recurrent {
       return share.weights + (share.direction * gate_count_ + gate) * panels.floats() +
              panels.offset(share.first_block + nth(n) / stage.gates);
     };
+    float* products = share.frame.data(products_, share.thread);
     const float* in = state(share.frame, &stage == &stages_.front() ? step % 2 : kResetState);
     for (std::int64_t n = 0; n < count; ++n) {
       const std::int64_t block = share.first_block + nth(n) / stage.gates;
@@ -185,12 +270,12 @@ class Recurrent {
            .a_stride = hidden_,
            .depth = hidden_,
            .b = panel_at(n),
-           .c = share.frame.data(products_, share.thread) + gate * width,
+           .c = products + gate * width,
            .c_stride = stage.gates * width,
            .read_next = gates_at(share, stage, step) + gate * hidden_ + panels.first_column(block),
            .read_next_stride = directions_ * gate_count_ * hidden_,
            .upcoming = looks_ahead ? Upcoming{panel_at(n + 1), hidden_ * width} : Upcoming{}});
-      if ((n + 1) % stage.gates == 0) finish_block(share, stage, step, block);
+      if ((n + 1) % stage.gates == 0) finish_block(share, stage, step, block, products);
     }
   }
 
@@ -205,8 +290,8 @@ class Recurrent {
     return share.frame.data(gates_) + (row * gate_count_ + stage.first_gate) * hidden_;
   }
 
-  void finish_block(const Share& share, const Stage& stage, std::int64_t step,
-                    std::int64_t block) const {
+  void finish_block(const Share& share, const Stage& stage, std::int64_t step, std::int64_t block,
+                    const float* products) const {
     const Frame& frame = share.frame;
     const std::int64_t width = weights_.panels.width();
     const std::int64_t units = weights_.panels.columns_in(block);
@@ -229,7 +314,7 @@ class Recurrent {
         continue;
       }
       stage.cell({.units = units,
-                  .products = frame.data(products_, share.thread) + r * stage.gates * width,
+                  .products = products + r * stage.gates * width,
                   .product_stride = width,
                   .gates = gates + r * directions_ * gate_count_ * hidden_ + unit,
                   .gate_stride = hidden_,
@@ -249,6 +334,7 @@ class Recurrent {
   }
 
   const GemmKernel* gemm_;
+  TwoRowKernel multiply_two_rows_;
   ir::Recurrent options_;
   PackedOperand::Bound weights_;
   View gates_;
@@ -268,6 +354,10 @@ class Recurrent {
   View states_;
   View memory_;
   Local products_;
+  /// Empty unless the weights are read by halves. Each slot of the state then has its sums.
+  std::vector<Half> halves_;
+  Local carried_;
+  std::int64_t slot_floats_ = 0;
   std::vector<Stage> stages_;
   std::int64_t unit_parts_ = 1;
   std::int64_t row_parts_ = 1;
