@@ -158,6 +158,16 @@ TEST(Bytes, RequantizesInOnePass) {
   }
 }
 
+TEST(Bytes, PoolsFourChannelsAtATime) {
+  const ir::Pool pool{ir::Pool::Kind::kMax, window_of({3, 2}, {2, 1}, {1, 1}, {1, 0})};
+  for (const DType type : {DType::kUint8, DType::kInt8}) {
+    Case c;
+    Value* planes = c.b.transpose(bytes(c, {1, 8, 3, 4}, type, false), {0, 2, 3, 1});
+    c.check({c.b.pool(bytes(c, {1, 3, 13, 36}, type, false), pool), c.b.pool(planes, pool)}, 0);
+    EXPECT_THAT(c.tactics(), testing::Not(HasSubstr("in float32")));
+  }
+}
+
 TEST(QuantizedMatMul, MatchesForEachTypeAndBlock) {
   for (const DType type : {DType::kUint4, DType::kInt4, DType::kUint8, DType::kInt8}) {
     for (const Sizes& size : {Sizes{64, 50, 32}, {75, 9, 16}, {1100, 27, 1100}, {640, 3, 128}}) {
@@ -518,6 +528,11 @@ TEST(Recurrent, MatchesWithEachActivationAndPeepholes) {
     c.check(recurrent(c, options, {3, 2, 2, 21}, c.input({2}, DType::kInt32, 1, 3),
                       options.cell == Cell::kLstm));
   }
+}
+
+TEST(Recurrent, ReadsLargeWeightsByHalves) {
+  Case c;
+  c.check(recurrent(c, {ir::Recurrent::Cell::kLstm}, {4, 1, 2, 99}, nullptr));
 }
 
 TEST(Recurrent, RefusesALengthPastTheEnd) {

@@ -1,6 +1,8 @@
 #include "cpu/simd/window.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 
 #include "cpu/simd/targets.h"
 
@@ -14,7 +16,25 @@ HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 namespace {
 
-enum class Kind : std::uint8_t { kConvolve, kMax, kMean };
+enum class Kind : std::uint8_t { kConvolve, kMax, kMean, kMaxOfUint8, kMaxOfInt8 };
+
+template <Kind kKind>
+HWY_INLINE Vector first_total() {
+  if (kKind == Kind::kMaxOfInt8) return as_floats(hn::Set(kIntegers, int(0x80808080)));
+  return splat(kKind == Kind::kMax ? -kInfinity : 0.0F);
+}
+
+template <class Byte>
+HWY_INLINE Vector larger_bytes(Vector a, Vector b) {
+#if HWY_TARGET == HWY_SCALAR
+  auto bytes = std::bit_cast<std::array<Byte, 4>>(a);
+  std::ranges::transform(bytes, std::bit_cast<decltype(bytes)>(b), bytes.begin(), std::ranges::max);
+  return std::bit_cast<Vector>(bytes);
+#else
+  const hn::Repartition<Byte, Floats> bytes;
+  return hn::BitCast(kFloats, hn::Max(hn::BitCast(bytes, a), hn::BitCast(bytes, b)));
+#endif
+}
 
 /// One vector of channels of `kPixels` pixels from `x`, over the taps from `first_tap` to
 /// `end_tap`.
@@ -26,7 +46,7 @@ HWY_INLINE void slide(const WindowLine& w, std::int64_t x, std::int64_t first_ta
   const std::int64_t start = (x * w.step - w.pad_before) * w.in_stride;
   for (std::int64_t c = 0; c < w.channels; c += kLanes) {
     const Part lanes(w.channels - c);
-    Vector first = splat(kKind == Kind::kMax ? -kInfinity : 0.0F);
+    Vector first = first_total<kKind>();
     if (w.finish.bias != nullptr) first = lanes.load(w.finish.bias + c);
     Vector totals[kPixels];
     INGOT_UNROLL for (int p = 0; p < kPixels; ++p) totals[p] = first;
@@ -41,6 +61,10 @@ HWY_INLINE void slide(const WindowLine& w, std::int64_t x, std::int64_t first_ta
           if constexpr (kKind == Kind::kConvolve) totals[p] = hn::MulAdd(value, weight, totals[p]);
           if constexpr (kKind == Kind::kMax) totals[p] = maximum(totals[p], value);
           if constexpr (kKind == Kind::kMean) totals[p] += value;
+          if constexpr (kKind == Kind::kMaxOfUint8)
+            totals[p] = larger_bytes<std::uint8_t>(totals[p], value);
+          if constexpr (kKind == Kind::kMaxOfInt8)
+            totals[p] = larger_bytes<std::int8_t>(totals[p], value);
         }
       }
     }
@@ -214,7 +238,8 @@ void convolve(const WindowLine& w) {
   slide_along<Kind::kConvolve>(w);
 }
 
-constexpr WindowKernels kKernels{convolve, slide_along<Kind::kMax>, slide_along<Kind::kMean>};
+constexpr WindowKernels kKernels{convolve, slide_along<Kind::kMax>, slide_along<Kind::kMean>,
+                                 slide_along<Kind::kMaxOfUint8>, slide_along<Kind::kMaxOfInt8>};
 
 }  // namespace
 }  // namespace ingot::cpu::HWY_NAMESPACE

@@ -45,6 +45,9 @@ struct WindowKernels {
   Kernel convolve;
   Kernel max;
   Kernel mean;
+  /// Each "float" holds four channels.
+  Kernel max_of_uint8;
+  Kernel max_of_int8;
 };
 
 const WindowKernels& window_kernels(Target target);

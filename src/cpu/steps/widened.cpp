@@ -52,6 +52,14 @@ bool is_small_depthwise_of_bytes(const plan::Step& step) {
          count_of(conv->window.size) <= kMostTaps;
 }
 
+/// The kernel for bytes writes whole words of four channels.
+bool pools_part_of_a_word(const plan::Step& step) {
+  if (!std::holds_alternative<ir::Pool>(step.primitive) || !is_integer(step.inputs[0].dtype))
+    return false;
+  const plan::Layout& out = step.outputs[0].layout;
+  return !out.shape.back().is_constant() || out.shape.back().value() % 4 != 0 || out.offset != 0;
+}
+
 /// The same epilogue, for a kernel that gives its int32 result as a float.
 ir::Program from_float_result(const ir::Program& program) {
   ir::Program widened{{.op = ir::Op::kResult}};
@@ -70,8 +78,7 @@ std::shared_ptr<Widening> plan_widening(const plan::Step& step, const Compiler& 
   const bool packs = has_epilogue || std::holds_alternative<ir::Recurrent>(step.primitive);
   const auto count = has_epilogue ? ir::own_input_count(step.primitive) : std::ssize(step.inputs);
   const bool of_bytes = is_small_depthwise_of_bytes(step);
-  const bool pools_bytes =
-      std::holds_alternative<ir::Pool>(step.primitive) && is_integer(step.inputs[0].dtype);
+  const bool pools_bytes = pools_part_of_a_word(step);
   if (of_bytes) widening->step.program = from_float_result(step.program);
   for (int i = 0; i < count; ++i) {
     plan::Operand& input = widening->step.inputs[i];

@@ -31,10 +31,13 @@ struct Axis {
 
 class LineWalker {
  public:
+  /// Bytes go four at a time.
   LineWalker(Binder& binder, const plan::Step& step, const ir::Window& window)
-      : input_(binder, binder.view(step.inputs[0])),
+      : words_(binder, binder.view(step.inputs[0]), {is_integer(step.inputs[0].dtype) ? 4 : 1}, 1),
+        input_(binder, words_.view()),
         x_(input_.view()),
         out_shape_(binder.view(step.outputs[0]).shape) {
+    if (is_integer(step.inputs[0].dtype)) out_shape_.back() = x_.shape.back();
     for (std::size_t i = 0; i < window.size.size(); ++i) {
       axes_.push_back({x_.shape[i + 1], window.size[i], window.strides[i], window.dilations[i],
                        window.pad_before[i].evaluate(binder.symbols()),
@@ -48,6 +51,7 @@ class LineWalker {
   template <class Compute>
   void run(const Frame& frame, const float* weights, std::int64_t weight_stride,
            const Compute& compute) const {
+    words_.prepare(frame);
     input_.prepare(frame);
     const Axis& along = axes_.back();
     const std::int64_t channels = out_shape_.back();
@@ -123,6 +127,7 @@ class LineWalker {
     return count;
   }
 
+  WordRows words_;
   ContiguousRows input_;
   View x_;
   Extents out_shape_;
@@ -136,7 +141,10 @@ Task bind_pool(const plan::Step& step, Binder& binder) {
   const LineWalker walker(binder, step, pool.window);
   const View out = binder.view(step.outputs[0]);
   const WindowKernels& kernels = window_kernels(binder.target());
-  const auto kernel = pool.kind == ir::Pool::Kind::kMax ? kernels.max : kernels.mean;
+  const auto kernel = out.dtype == DType::kUint8          ? kernels.max_of_uint8
+                      : out.dtype == DType::kInt8         ? kernels.max_of_int8
+                      : pool.kind == ir::Pool::Kind::kMax ? kernels.max
+                                                          : kernels.mean;
   const auto divisors = walker.divisors(pool.kind == ir::Pool::Kind::kMeanWithPadding);
   return [=](const Frame& frame) {
     const std::int64_t width = std::ssize(divisors.second);
