@@ -49,10 +49,10 @@ def open_openvino(model: Path, threads: int, hint: str = "LATENCY") -> Run:
     return run
 
 
-def open_ingot(model: Path, threads: int) -> Run:
+def open_ingot(model: Path, threads: int, **options: Any) -> Run:
     import ingot
 
-    engine = ingot.build(model, device="cpu", threads=threads)
+    engine = ingot.build(model, device="cpu", threads=threads, **options)
     return lambda feed: next(iter(engine.run(feed).values()))
 
 

@@ -3,11 +3,15 @@
     python bench/cpu_serving.py ENCODER.onnx [--threads N] [--callers N]
 
 The model takes input_ids, attention_mask and token_type_ids, as the MiniLM that
-bench/trained_models.py fetches does. Each peer runs in the better of two settings: ONNX Runtime
-with its threads or with one for each call, and OpenVINO with either of its hints.
+bench/trained_models.py fetches does. Each runtime runs in the better of two settings: ONNX Runtime
+with its threads or with one for each call, OpenVINO with either of its hints, and Ingot with
+every call under way at once or with one for each thread.
+
+A runtime with one thread still computes on each caller's, so the process is kept to N processors.
 """
 
 import itertools
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -63,6 +67,7 @@ def main() -> None:
     parser.add_argument("--callers", type=int, default=8)
     args = parser.parse_args()
 
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
     feeds = make_feeds()
     runs = runtimes.open_all(args.model, args.threads)
     for feed in feeds[:8]:
@@ -70,7 +75,7 @@ def main() -> None:
     settings = [
         [runs[0], runtimes.open_onnxruntime(args.model, 1)],
         [runs[1], runtimes.open_openvino(args.model, args.threads, "THROUGHPUT")],
-        [runs[2]],
+        [runs[2], runtimes.open_ingot(args.model, args.threads, concurrent_runs=args.threads)],
     ]
     rounds = [
         [max(serve(run, feeds, args.callers, args.seconds) for run in some) for some in settings]
