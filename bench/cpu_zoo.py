@@ -12,7 +12,7 @@ import torch
 import torchvision
 from torch import Tensor, nn
 
-from zoo import Inputs, Workload, bert, tokens, varied
+from zoo import Hidden, Inputs, Recurrent, Workload, bert, frames, tokens, varied
 
 
 def fitted(model: nn.Module) -> nn.Module:
@@ -26,16 +26,27 @@ def fitted(model: nn.Module) -> nn.Module:
     return model
 
 
-def classifier(name: str) -> Callable[[], nn.Module]:
-    return lambda: fitted(torchvision.models.get_model(name))
+def classifier(name: str, **options: bool) -> Callable[[], nn.Module]:
+    return lambda: fitted(torchvision.models.get_model(name, **options))
+
+
+def video() -> nn.Module:
+    return varied(torchvision.models.get_model("r2plus1d_18"))
+
+
+def speech() -> nn.Module:
+    from transformers import Wav2Vec2Config, Wav2Vec2Model
+
+    config = Wav2Vec2Config(
+        hidden_size=240, num_hidden_layers=4, intermediate_size=960, conv_dim=[200] * 7
+    )
+    return varied(Hidden(Wav2Vec2Model(config)))
 
 
 class Segmenter(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
         super().__init__()
-        self.model = torchvision.models.get_model(
-            "lraspp_mobilenet_v3_large", weights_backbone=None
-        )
+        self.model = torchvision.models.get_model(name, weights_backbone=None)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.model(images)["out"]
@@ -70,17 +81,29 @@ def images(batch: int, height: int, width: int) -> Callable[[], Inputs]:
 
 WORKLOADS = {
     "convnext-tiny": Workload(classifier("convnext_tiny"), images(1, 160, 224)),
+    "deeplabv3": Workload(
+        lambda: fitted(Segmenter("deeplabv3_mobilenet_v3_large")), images(1, 257, 321)
+    ),
     "densenet121": Workload(classifier("densenet121"), images(1, 199, 173)),
     "efficientnet-b0": Workload(classifier("efficientnet_b0"), images(1, 227, 251)),
-    "lraspp": Workload(lambda: fitted(Segmenter()), images(1, 301, 403)),
+    "googlenet": Workload(
+        classifier("googlenet", aux_logits=False, init_weights=False), images(1, 211, 243)
+    ),
+    "lraspp": Workload(lambda: fitted(Segmenter("lraspp_mobilenet_v3_large")), images(1, 301, 403)),
+    "lstm-b8-t333": Workload(lambda: Recurrent(nn.LSTM, 150, True), frames(333, 8, 150)),
+    "tinybert-b8-s77": Workload(lambda: bert(312, 4), tokens(8, 77)),
     "minilm-s509": Workload(lambda: bert(384, 6), tokens(1, 509)),
+    "mnasnet-b8": Workload(classifier("mnasnet0_75"), images(8, 113, 127)),
     "mobilenetv3-small-b8": Workload(classifier("mobilenet_v3_small"), images(8, 160, 160)),
     "regnet-y": Workload(classifier("regnet_y_400mf"), images(1, 224, 224)),
     "resnet18-b8": Workload(classifier("resnet18"), images(8, 97, 131)),
     "resnext50": Workload(classifier("resnext50_32x4d"), images(1, 160, 160)),
     "shufflenetv2": Workload(classifier("shufflenet_v2_x1_0"), images(1, 224, 224)),
     "squeezenet": Workload(classifier("squeezenet1_1"), images(1, 227, 227)),
+    "swin-t": Workload(classifier("swin_t"), images(1, 160, 200)),
     "unet": Workload(lambda: varied(UNet()), images(1, 136, 200)),
+    "video-r2plus1d": Workload(video, lambda: {"frames": torch.randn(1, 3, 5, 56, 72)}),
+    "wav2vec2-small": Workload(speech, lambda: {"sound": torch.randn(1, 23456)}),
 }
 
 
