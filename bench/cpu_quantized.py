@@ -52,7 +52,8 @@ def main() -> int:
     quantized = runtimes.open_all(args.quantized, args.threads)
     times = runtimes.best_ms(originals + quantized, feed, args)
     runtimes.print_heading("the peers' file, ms")
-    for name, row in [("FP32", times[:2] + times[-1:]), ("quantised", times[2:])]:
+    peers = len(originals)
+    for name, row in [("FP32", times[:peers] + times[-1:]), ("quantised", times[peers:])]:
         runtimes.print_row([name, *row, runtimes.advantage(row)])
     cosines = [cosine(run(feed), originals[0](feed)) for run in quantized]
     runtimes.print_row(["cosine with FP32", *(f"{value:.4f}" for value in cosines), ""])

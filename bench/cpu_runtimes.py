@@ -1,6 +1,7 @@
 """What the CPU benchmarks share: the three runtimes behind one call, timing, and tables.
 
-Each runtime is imported when first opened, so that a process can measure one alone.
+Each runtime is imported when first opened, so that a process can measure one alone. The tables
+leave out OpenVINO where it is not installed.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +60,7 @@ def open_ingot(model: Path, threads: int, **options: Any) -> Run:
 
 RUNTIMES: dict[str, Callable[[Path, int], Run]] = {
     "ONNX Runtime": open_onnxruntime,
-    "OpenVINO": open_openvino,
+    **({"OpenVINO": open_openvino} if find_spec("openvino") else {}),
     "Ingot": open_ingot,
 }
 
