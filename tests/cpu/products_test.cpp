@@ -334,6 +334,22 @@ TEST(Conv, SplitsADeepSum) {
            c.plus_bias(c.b.conv(c.input({1, 7, 5, 1500}), c.weight({20, 3, 2, 1500}), {window}))});
 }
 
+TEST(Conv, SkipsTapsInThePadding) {
+  test::Random random(1);
+  for (const std::int64_t stride : {1, 2}) {
+    Case c;
+    Value* x = random_image(c, random, {2, 3, 7 * stride}, 32);
+    const auto conv = [&](std::int64_t gap) {
+      const ir::Window window = window_of({3, 3}, {1, stride}, {2, gap}, {2, gap}, {2, gap});
+      return c.plus_bias(c.b.conv(x, c.weight({27, 3, 3, 32}), {window}));
+    };
+    const ir::Window causal = window_of({3}, {stride}, {18}, {0}, {9});
+    c.check({c.clamp(c.b.apply(Op::kAdd, {conv(5), c.input({2, 3, 7, 27})}), -1, 2),
+             c.b.apply(Op::kAbs, {conv(20)}),
+             c.b.conv(c.input({1, 12, 33}), c.input({5, 3, 33}), {causal})});
+  }
+}
+
 TEST(Conv, UsesWinogradWhereItPays) {
   for (const Sizes& size : {Sizes{2, 23, 25, 37, 70}, {1, 13, 14, 90, 140}}) {
     Case c;

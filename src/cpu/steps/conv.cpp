@@ -120,6 +120,7 @@ Kernel compile_conv(const plan::Step& step, Compiler& compiler) {
   const PackedOperand weights = pack_conv_weights(step, compiler, sharers);
   return {tactic_of(format_of(step, compiler.target()), "implicit GEMM"),
           [&step, weights](Binder& binder) -> Task {
+            if (Task taps = bind_taps(step, weights, binder)) return taps;
             Windows windows(binder, step);
             Product product(binder, step, windows.shape(binder, step), weights.bind(binder));
             return [windows = std::move(windows), product = std::move(product)](

@@ -14,6 +14,9 @@ PackedOperand pack_conv_weights(const plan::Step& step, Compiler& compiler, int 
 /// One panel of all the channels, with a row for each tap.
 PackedOperand pack_depthwise_weights(const plan::Step& step, Compiler& compiler);
 
+/// Null unless, at these sizes, so many taps fall in the padding that skipping them pays.
+Task bind_taps(const plan::Step& step, const PackedOperand& weights, Binder& binder);
+
 /// The input of a convolution as the rows of a product: its windows, read in place or, where there
 /// is padding, from a copy.
 class Windows {
