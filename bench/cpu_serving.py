@@ -77,14 +77,16 @@ def main() -> None:
         [runs[1], runtimes.open_openvino(args.model, args.threads, "THROUGHPUT")],
         [runs[2], runtimes.open_ingot(args.model, args.threads, concurrent_runs=args.threads)],
     ]
-    rounds = [
-        [max(serve(run, feeds, args.callers, args.seconds) for run in some) for some in settings]
-        for _ in range(args.rounds)
-    ]
-    rates, tails = zip(*(max(column) for column in zip(*rounds, strict=True)), strict=True)
+    results: list[list[tuple[float, float]]] = [[] for _ in settings]
+    for _ in range(args.rounds):
+        for some, seen in zip(settings, results, strict=True):
+            seen += [serve(run, feeds, args.callers, args.seconds) for run in some]
+    rates, tails = zip(*map(max, results), strict=True)
+    least_tails = [min(tail for _, tail in seen) for seen in results]
     runtimes.print_heading(f"{args.callers} callers")
     runtimes.print_row(["calls a second", *rates, rates[-1] / max(rates[:-1])])
-    runtimes.print_row(["p99, ms", *tails, runtimes.advantage(tails)])
+    runtimes.print_row(["p99 at that rate, ms", *tails, runtimes.advantage(tails)])
+    runtimes.print_row(["least p99, ms", *least_tails, runtimes.advantage(least_tails)])
     runtimes.print_row(["idle, % of a core", *(idle_percent(run, feeds[0]) for run in runs), ""])
 
 
