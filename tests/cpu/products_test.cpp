@@ -366,6 +366,14 @@ TEST(Conv, UsesWinogradWhereItPays) {
   }
 }
 
+TEST(Conv, UsesWinogradOnTheFramesOfAVideo) {
+  Case c;
+  Value* x = c.b.transpose(c.input({3, 2, 8, 8, 16}), {1, 0, 2, 3, 4});
+  const ir::Window window = window_of({1, 3, 3}, {1, 1, 1}, {0, 1, 2}, {0, 1, 0});
+  c.check({c.plus_bias(c.b.conv(x, c.weight({17, 1, 3, 3, 16}, 0.1), {window}))}, 1e-5);
+  EXPECT_THAT(c.tactics(), HasSubstr("Winograd"));
+}
+
 TEST(Conv, FusesASeparableBlock) {
   for (int seed = 0; seed < 24; ++seed) {
     SCOPED_TRACE(seed);

@@ -22,6 +22,23 @@ constexpr std::int64_t kMostPoints = 36;
 /// For one thread, to pay for reading all the weights.
 constexpr std::int64_t kEnoughTiles = 32;
 
+/// [images, height, width, channels]. Each frame of a video counts as an image.
+Extents as_images(const Extents& shape) {
+  return {count_of(shape, 0, shape.size() - 3), shape.end()[-3], shape.end()[-2], shape.back()};
+}
+
+/// Whether the window is 3 x 3 over the last two axes, and keeps apart the frames of any other.
+bool is_three_by_three(const ir::Window& window) {
+  const auto axes = std::ssize(window.size);
+  for (int axis = 0; axis < axes; ++axis) {
+    const bool fits = axis + 2 >= axes ? window.size[axis] == 3 && window.dilations[axis] == 1
+                                       : window.size[axis] == 1 && window.pad_before[axis] == 0 &&
+                                             window.pad_after[axis] == 0;
+    if (!fits || window.strides[axis] != 1) return false;
+  }
+  return axes >= 2;
+}
+
 /// Transformed weights: for each panel, a matrix for each point.
 struct Weights {
   Weights(Target target, WordFormat format, const Extents& shape, std::int64_t tile, int sharers)
@@ -84,7 +101,7 @@ class Winograd {
       : weights_(weights),
         words_(binder, binder.view(step.inputs[0]), weights.format, 1),
         x_(binder, words_.view()),
-        out_shape_(binder.view(step.outputs[0]).shape),
+        out_shape_(as_images(binder.view(step.outputs[0]).shape)),
         epilogue_(binder, step,
                   {.gain = weights.format.is_integer(),
                    .residual = true,
@@ -94,8 +111,8 @@ class Winograd {
         across_(divide_up(out_shape_[2], weights.tile)),
         tiles_(out_shape_[0] * down_ * across_) {
     const ir::Window& window = std::get<ir::Conv>(step.primitive).window;
-    pad_top_ = window.pad_before[0].evaluate(binder.symbols());
-    pad_left_ = window.pad_before[1].evaluate(binder.symbols());
+    pad_top_ = window.pad_before.end()[-2].evaluate(binder.symbols());
+    pad_left_ = window.pad_before.back().evaluate(binder.symbols());
     share_out(binder.threads());
     const std::int64_t block = divide_up(tiles_, blocks_);
     // An odd number of cache lines spreads the points over the cache's sets.
@@ -156,20 +173,23 @@ class Winograd {
   void transform_inputs(const Frame& frame, int thread, std::int64_t first,
                         std::int64_t count) const {
     const View& x = x_.view();
+    const std::size_t down = x.shape.size() - 3;
+    const std::size_t across = down + 1;
     const std::int64_t side = weights_.tile + 2;
     std::array<const float*, kMostPoints> pixels{};
     for (std::int64_t tile = 0; tile < count; ++tile) {
       const Place place = place_of(first + tile);
-      const float* image = frame.data(x) + place.image * x.strides[0];
+      const float* image = frame.data(x) + offset_at(x.shape, x.strides, down, place.image);
       for (std::int64_t i = 0, row = place.y - pad_top_; i < side; ++i, ++row) {
         for (std::int64_t j = 0, column = place.x - pad_left_; j < side; ++j, ++column) {
-          const bool inside = row >= 0 && row < x.shape[1] && column >= 0 && column < x.shape[2];
+          const bool inside =
+              row >= 0 && row < x.shape[down] && column >= 0 && column < x.shape[across];
           pixels[i * side + j] =
-              inside ? image + row * x.strides[1] + column * x.strides[2] : zeros_.data();
+              inside ? image + row * x.strides[down] + column * x.strides[across] : zeros_.data();
         }
       }
-      weights_.transforms.input(pixels.data(), x.shape[3],
-                                frame.data(inputs_, thread) + tile * x.shape[3], input_stride_);
+      weights_.transforms.input(pixels.data(), x.shape.back(),
+                                frame.data(inputs_, thread) + tile * x.shape.back(), input_stride_);
     }
   }
 
@@ -272,19 +292,18 @@ std::int64_t best_tile(const Extents& out, std::int64_t channels, std::int64_t l
 
 std::optional<Kernel> compile_winograd(const plan::Step& step, Compiler& compiler) {
   const auto& conv = std::get<ir::Conv>(step.primitive);
-  const Extents ones{1, 1};
+
   WordFormat format = format_of(step, compiler.target());
   // Transformed bytes need 16 bits, which only pays where bytes are not much faster.
   const bool suits = !format.is_integer() || format.is_surveyed;
   if (format.is_integer()) format = {2};
-  if (!suits || conv.groups != 1 || conv.window.size != Extents{3, 3} ||
-      conv.window.strides != ones || conv.window.dilations != ones ||
+  if (!suits || conv.groups != 1 || !is_three_by_three(conv.window) ||
       !compiler.is_constant(step.inputs[1])) {
     return std::nullopt;
   }
-  const Extents shape = compiler.usual_view(step.inputs[1]).shape;
+  const Extents shape = as_images(compiler.usual_view(step.inputs[1]).shape);
   if (std::min(shape[0], shape[3]) < kLeastChannels) return std::nullopt;
-  const Extents out = compiler.usual_image(step.outputs[0]);
+  const Extents out = as_images(compiler.usual_image(step.outputs[0]));
   const std::int64_t tile = best_tile(out, shape[3], gemm_kernel(compiler.target()).lanes, format);
   if (tile == 0) return std::nullopt;
 
