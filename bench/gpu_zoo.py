@@ -1,11 +1,12 @@
 """More workloads for bench/gpu_peers.py: other widths, lengths, batches, families and types."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
-from zoo import Inputs, Recurrent, Workload, bert, images, tokens, varied, vision
+from zoo import Hidden, Inputs, Recurrent, Workload, bert, images, tokens, varied, vision
 
 # Each name ends in its precision.
 WORKLOADS = {
@@ -22,14 +23,18 @@ WORKLOADS = {
 
 def export(model: nn.Module, inputs: Inputs, path: Path, free_axes: int = 0) -> Path:
     """That many leading axes of each input are left free."""
-    free = {axis: f"size{axis}" for axis in range(free_axes)}
+    free: tuple[Any, ...] = tuple(
+        {axis: f"size{axis}" for axis in range(free_axes)} for _ in inputs
+    )
+    if isinstance(model, Hidden):  # which takes all its inputs as one argument
+        free = (free,)
     torch.onnx.export(
         model,
         tuple(inputs.values()),
         path,
         input_names=list(inputs),
         output_names=["output"],
-        dynamic_shapes=(tuple(free for _ in inputs),) if free else None,
+        dynamic_shapes=free if free_axes else None,
         # The dynamo exporter may unroll recurrent layers; the tracing one keeps LSTM and GRU nodes.
         dynamo=not isinstance(model, Recurrent),
         verbose=False,
