@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -41,12 +42,20 @@ bool converts(const Node& node) {
 }
 
 /// Whether the program turns a small error in an operand into a large one.
-bool is_sensitive(const ir::Program& program) {
+bool is_sensitive(std::span<const ir::Instruction> program) {
   return std::ranges::any_of(program, [&](const ir::Instruction& step) {
     if (step.op == Op::kCast) return is_float(program[step.args[0]].type) && !is_float(step.type);
     return step.op == Op::kSin || step.op == Op::kCos || step.op == Op::kTan ||
            step.op == Op::kLog || (step.op >= Op::kFloor && step.op <= Op::kRound);
   });
+}
+
+/// Without the rounding, the zero point and the cast with which a quantiser ends.
+std::span<const ir::Instruction> before_quantizing(const ir::Program& program) {
+  if (program.empty() || program.back().op != Op::kCast) return program;
+  int step = program.back().args[0];
+  if (program[step].op == Op::kAdd) step = program[step].args[0];
+  return std::span(program).first(program[step].op == Op::kRound ? step : program.size() - 1);
 }
 
 /// Whether the result is kept from zero by an epsilon that float16 would lose.
@@ -185,8 +194,9 @@ class Narrower {
     const bool wide = wide_.contains(&node);
     const int factors = factor_count(node);
     // A factor in 8 bits has lost more than 16 would.
-    const bool quantizes = output.leads_to_product && size_of(node.output()->dtype) == 1;
-    const bool sensitive = !quantizes && is_sensitive(node.program);
+    const bool quantizes = output.leads_to_product && size_of(node.output()->dtype) == 1 &&
+                           node.output()->dtype != DType::kBool;
+    const bool sensitive = is_sensitive(quantizes ? before_quantizing(node.program) : node.program);
     const bool tolerant = !summarises(node) && !sensitive;
     for (int slot = 0; slot < node.inputs.size(); ++slot) {
       Traits& input = traits(node.inputs[slot]);

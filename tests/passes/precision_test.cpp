@@ -76,6 +76,19 @@ TEST_F(Float16, ASpectrumReachesItsLogarithmInFloat32) {
   EXPECT_EQ(factor_types(), (std::vector{kFloat, kFloat, DType::kFloat16}));
 }
 
+TEST_F(Float16, AQuantizerAllowsFloat16ButNotBeforeALogarithm) {
+  passes::Options integers = options();
+  integers.integer_products = true;
+  for (const bool takes_logarithm : {true, false}) {
+    Value* x = layer("transform", floats({2, 8}), 1);
+    x = layer("filters", times(x, x), 1);
+    if (takes_logarithm) x = apply(Op::kLog, {x});
+    x = cast(apply(Op::kRound, {times(x, number(5))}), DType::kInt8);
+    optimized({cast(matmul(x, cast(weights({8, 8}, 1, 9), DType::kInt8)), kFloat)}, integers, 0.05);
+    EXPECT_EQ(factor_types()[0], takes_logarithm ? kFloat : DType::kFloat16);
+  }
+}
+
 TEST_F(Float16, AStreamsStateDoesNotDrift) {
   Value* sum = plus(floats({2, 8}), layer("step", floats({2, 8}), 1e-4));
   Value* state = times(sum, number(0.9999));
