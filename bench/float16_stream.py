@@ -26,7 +26,7 @@ def conversation(speech: Floats, length: int) -> Floats:
         np.pad(speech * random.uniform(0.1, 1), (0, int(random.integers(3 * RATE))))
         for _ in range(length // speech.size + 1)
     ]
-    return (np.concatenate(turns)[:length] + random.normal(0, 0.003, length)).astype(np.float32)
+    return np.asarray(np.concatenate(turns)[:length] + random.normal(0, 0.003, length), np.float32)
 
 
 def chances(model: Path, sound: Floats, device: str, precision: str) -> Floats:

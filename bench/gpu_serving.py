@@ -38,7 +38,7 @@ class Lane:
         self.graphs = {}
         for length in range(BUCKET, LONGEST + 1, BUCKET):
             both = torch.ones(2, 1, length, dtype=torch.int64).cuda()
-            self.graphs[length] = both, captured(partial(in_float32, model, *both))
+            self.graphs[length] = both, captured(partial(in_float32, model, *both), self.stream)
 
     def run(self, feed: Feed) -> Any:
         length = feed["input_ids"].shape[1]

@@ -23,17 +23,19 @@ def median_ms(run: Run, repeats: int = 10) -> float:
     return round(statistics.median(times[5:]), 4)
 
 
-def captured(run: Run) -> Run:
-    """Replays PyTorch's work as a CUDA graph."""
-    with torch.cuda.stream(torch.cuda.Stream()):
+def captured(run: Run, stream: torch.cuda.Stream | None = None) -> Run:
+    """Replays PyTorch's work as a CUDA graph. Graphs of one stream share cuBLAS's workspace."""
+    stream = stream or torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
         for _ in range(3):
             run()
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch.cuda.graph(graph, stream=stream):
         output = run()
 
-    def replay() -> Any:
+    def replay(_owner_of_inputs: Run = run) -> Any:
         graph.replay()
         return output
 

@@ -16,12 +16,14 @@ struct ChannelBands {
   std::int64_t alignment = 0;
 
   std::int64_t columns() const { return group_outputs % 128 == 0 ? 128 : 64; }
-  /// Of the window of this column's band.
-  std::int64_t first_channel(std::int64_t column) const;
-  /// The widest.
+  /// What the neediest band reads.
   std::int64_t window() const;
+  /// No window starts later, so that each lies within the channels.
+  std::int64_t last_start() const { return groups * group_inputs - window(); }
   /// From [outputs, taps..., group_inputs] to [outputs, taps, window].
   Tensor spread(const Tensor& weight) const;
+  /// The first channel that this column's band needs, aligned.
+  std::int64_t first_channel(std::int64_t column) const;
 };
 
 }  // namespace ingot::cuda

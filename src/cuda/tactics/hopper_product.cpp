@@ -191,9 +191,10 @@ Tactic hopper_tactic(const Problem& problem, const Form& form, const Tiling& til
   writer.constant("kLoadedRows", box_rows);
   const ChannelBands bands = form.bands.value_or(ChannelBands{1, 0, 1, 1});
   writer.declare(
-      fmt::format("INLINE int first_channel(u32 column) {{ return column / {0} * {0} / {1} * {2} / "
-                  "{3} * {3}; }}",
-                  bands.columns(), bands.group_outputs, bands.group_inputs, bands.alignment));
+      fmt::format("INLINE int first_channel(u32 n) {{ return min(n / {0} * {0} / {1} * {2} / {3} * "
+                  "{3}, {4}U); }}",
+                  bands.columns(), bands.group_outputs, bands.group_inputs, bands.alignment,
+                  bands.last_start()));
   writer.type("X", form.dtype);
   writer.pointer("w", {kPackedBuffer, form.dtype});
   plan::Operand x = problem.input(0);
