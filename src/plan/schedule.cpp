@@ -153,7 +153,11 @@ class Run : public eval::RegionRunner {
       std::vector<std::int64_t> shape = evaluate(value.shape, symbols_);
       const Tensor* given =
           destination(partition.destinations[stage.outputs[i]], value.dtype, shape);
-      outputs.push_back(given != nullptr ? *given : queue_.allocate(value.dtype, std::move(shape)));
+      if (given != nullptr) {
+        outputs.push_back(*given);
+      } else {
+        outputs.push_back(queue_.allocate(value.dtype, std::move(shape)));
+      }
     }
     if (timings_ == nullptr) {
       queue_.run(block, symbols_, inputs, outputs);

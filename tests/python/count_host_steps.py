@@ -2,7 +2,8 @@
 
 python tests/python/count_host_steps.py [--device cuda] [--jobs N]
 
-Exits 1 unless 85% of those that pass run on the device from their first step to their last.
+Exits 1 unless, in 85% of those that pass, the host neither computes a result nor waits for the
+device between steps. Sizes that it takes from the inputs beforehand are counted apart.
 """
 
 import argparse
