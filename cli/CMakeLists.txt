@@ -4,7 +4,8 @@ ingot_require(FILE nlohmann/json.hpp nlohmann-json3-dev)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(ingot ${sources})
 target_link_libraries(ingot PRIVATE ingot_engine)
-target_link_options(ingot PRIVATE ${INGOT_PORTABLE_LINK_OPTIONS})
+# Its C++ library must not stand in for parts of the system's, which NVIDIA's libraries use.
+target_link_options(ingot PRIVATE ${INGOT_PORTABLE_LINK_OPTIONS} LINKER:--exclude-libs,libstdc++.a)
 # Nothing here is hot, and its header-only libraries compile several times faster unoptimised.
 target_compile_options(ingot PRIVATE -O0)
 set_target_properties(ingot PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
