@@ -14,7 +14,7 @@ struct Assumption {
   enum class Kind : std::uint8_t {
     kPositive,          ///< A scale is above zero, and finite.
     kSymmetricWeights,  ///< The zero points of weights all equal `number`.
-    kUnshiftedInput,    ///< The zero point of a layer's input equals `number`.
+    kUnshifted,         ///< A single zero point is 0.
     kSame,              ///< Two scales or zero points are equal.
   };
   Kind kind = Kind::kPositive;

@@ -24,6 +24,9 @@ std::optional<Dequantized> match_dequantized(Value* value);
 /// Whether the zero points are values of the stored type, so that integers can stand for them.
 bool has_stored_zero(const Dequantized& x);
 
+/// Of ONNX's operators, those that take scales or zero points.
+bool is_quantized_operator(std::string_view op_type);
+
 inline bool is_byte(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUint8; }
 
 }  // namespace ingot::passes

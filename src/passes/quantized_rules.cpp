@@ -210,8 +210,7 @@ Value* multiply_bytes(Rewriter& rewriter, Node& node) {
     w_zero = build.apply(Op::kSub, {per_channel(weights->zero), build.scalar(kReal, shift)});
     w_zero = build.cast(w_zero, kSum);
   }
-  const bool is_offset =
-      input->zero && !is_filled_with(rewriter, input->zero, 0, Kind::kUnshiftedInput);
+  const bool is_offset = input->zero && real_of(input->zero) != 0;
   Value* sums = centred_sums(rewriter, node, replay(rewriter, input->chain, input->stored),
                              is_offset ? reshaped(rewriter, input->zero, {}) : nullptr,
                              as_int8(rewriter, weights->stored), w_zero);
@@ -292,6 +291,11 @@ bool has_stored_zero(const Dequantized& x) {
   }
   const std::vector<Value*> cast = operands_of(view_chain(x.zero).base, Op::kCast);
   return !cast.empty() && cast[0]->dtype == x.stored->dtype;
+}
+
+bool is_quantized_operator(std::string_view op_type) {
+  return op_type.contains("uantize") || op_type.contains("Integer") ||
+         op_type.starts_with("QLinear") || op_type == "QGemm";
 }
 
 bool Dequantized::is_per_tensor() const {

@@ -87,7 +87,7 @@ bool zeros_cancel(Rewriter& rewriter, const Dequantized& inner, Value* outer_zer
   if (!has_stored_zero(inner)) return false;
   if (inner.zero && outer_zero) return are_same(rewriter, inner.zero, outer_zero);
   Value* given = inner.zero ? inner.zero : outer_zero;
-  return !given || is_filled_with(rewriter, given, 0, Assumption::Kind::kUnshiftedInput);
+  return !given || real_of(given) == 0;
 }
 
 Value* skip_round_trip(Rewriter& rewriter, Node& node) {

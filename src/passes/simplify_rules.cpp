@@ -4,8 +4,10 @@
 
 #include "base/elements.h"
 #include "eval/eval.h"
+#include "passes/assumption.h"
 #include "passes/formula.h"
 #include "passes/match.h"
+#include "passes/quantized.h"
 #include "passes/rules.h"
 #include "passes/views.h"
 
@@ -67,6 +69,24 @@ Value* uniform_constant_to_literal(Rewriter& rewriter, Node& node) {
     literal.integer = to_integers(*tensor)[0];
   }
   return add_splat(rewriter, std::move(literal), value);
+}
+
+/// A refit may replace zero points, but those that are 0 are likely to stay so.
+Value* unshifted_zero_points_to_literal(Rewriter& rewriter, Node& node) {
+  Value* value = node.output();
+  const auto is_quantized = [](const Node* user) {
+    return std::ranges::any_of(user->origins, [](const ir::Origin& origin) {
+      return is_quantized_operator(origin.op_type);
+    });
+  };
+  if (!node.is<ir::Constant>() || !is_byte(value->dtype) || value->rank() > 1 ||
+      std::ranges::none_of(value->users, is_quantized)) {
+    return nullptr;
+  }
+  const auto kind = element_count(value->shape) == 1 ? Assumption::Kind::kUnshifted
+                                                     : Assumption::Kind::kSymmetricWeights;
+  if (!is_filled_with(rewriter, value, 0, kind)) return nullptr;
+  return add_splat(rewriter, ir::integer_literal(value->dtype, 0), value);
 }
 
 Value* uniform_sizes_to_map(Rewriter& rewriter, Node& node) {
@@ -161,6 +181,7 @@ Value* gather_one_to_slice(Rewriter& rewriter, Node& node) {
 
 RuleTable simplify_rules() {
   static constexpr Rule kRules[] = {uniform_constant_to_literal,
+                                    unshifted_zero_points_to_literal,
                                     uniform_sizes_to_map,
                                     fold_splats,
                                     strip_broadcasts,

@@ -136,6 +136,15 @@ def quantized_block(w):
     return parse(graph, **weights)
 
 
+def quantized_operators(w):
+    graph = """g (uint8[1, 16, 6, 6] x) => (uint8[1, 8, 6, 6] y) {
+        y = QLinearConv<pads = [1, 1, 1, 1]>(x, x_scale, x_zero, w, scales, zeros, y_scale, y_zero)
+    }"""
+    weights = {"w": w.integers(np.int8, 8, 16, 3, 3) - np.int8(50), "scales": w.positive(8) / 64}
+    weights |= {"x_scale": w.positive(), "y_scale": w.positive(), "y_zero": w.integers(np.uint8)}
+    return parse(graph, **weights, x_zero=np.uint8(0), zeros=np.zeros(8, np.int8))
+
+
 def recurrent(w):
     graph = """g (float[5, n, 8] x) => (float[5, 1, n, 16] y, float[5, 2, n, 16] z) {
         y = GRU<hidden_size = 16, linear_before_reset = 1>(x, gru_w, gru_r, gru_b)
@@ -195,6 +204,7 @@ MODELS = [
     attention,
     quantized,
     quantized_block,
+    quantized_operators,
     recurrent,
     constant_nodes,
     control_flow,

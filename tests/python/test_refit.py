@@ -18,6 +18,7 @@ from refit_models import (
     control_flow,
     convolutions,
     quantized_block,
+    quantized_operators,
     renamed,
 )
 
@@ -111,7 +112,7 @@ def test_both_branches_take_their_own_weight(device):
     np.testing.assert_array_equal(engine.run({"x": -x})["y"], -3 * x)
 
 
-@pytest.mark.parametrize("make", [attention, convolutions, quantized_block])
+@pytest.mark.parametrize("make", [attention, convolutions, quantized_block, quantized_operators])
 def test_a_refittable_engine_takes_the_same_steps(device, make):
     def steps(engine):
         """A GPU's tactics depend on timing."""

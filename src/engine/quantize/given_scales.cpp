@@ -11,15 +11,14 @@
 #include "onnx/editing.h"
 #include "onnx/reader.h"
 #include "onnx/writer.h"
+#include "passes/quantized.h"
 
 namespace ingot::engine {
 
 bool is_quantized(const std::string& model_path) {
   const onnx::Model model = onnx::read_model(model_path);
-  return std::ranges::any_of(model.graph.nodes, [](const onnx::Node& node) {
-    return node.op_type.contains("uantize") || node.op_type.contains("Integer") ||
-           node.op_type.starts_with("QLinear");
-  });
+  return std::ranges::any_of(model.graph.nodes, passes::is_quantized_operator,
+                             &onnx::Node::op_type);
 }
 
 /// After a first line such as "TRT-8601-EntropyCalibration2", each is a name, ": ", and the bits of

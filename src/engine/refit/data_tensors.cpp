@@ -17,6 +17,7 @@
 #include "onnx/importer.h"
 #include "onnx/node_order.h"
 #include "passes/passes.h"
+#include "passes/quantized.h"
 
 namespace ingot::engine {
 namespace {
@@ -30,10 +31,8 @@ bool is_one_of(std::string_view op, std::initializer_list<std::string_view> name
 
 /// Whether even a single number that it takes was trained or calibrated.
 bool takes_parameters(std::string_view op) {
-  const auto mentions = [&](std::string_view part) { return op.find(part) != op.npos; };
-  return is_one_of(op, {"Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu", "QGemm"}) ||
-         mentions("Normalization") || mentions("uantize") || mentions("QLinear") ||
-         mentions("Integer");
+  return is_one_of(op, {"Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu"}) ||
+         op.contains("Normalization") || passes::is_quantized_operator(op);
 }
 
 /// Whether the numbers that it takes are bounds, fills or exponents, which kernels specialise on.

@@ -26,10 +26,16 @@ Tensor placeholder(const LazyTensor& tensor) {
 /// Zero points that the kernels rely on stay in a stripped file, so that it loads with the same.
 bool is_strippable(const SourceWeight& weight) {
   const auto pins_it = [](const passes::Assumption& assumption) {
-    return assumption.kind == Kind::kSymmetricWeights || assumption.kind == Kind::kUnshiftedInput;
+    return assumption.kind == Kind::kSymmetricWeights || assumption.kind == Kind::kUnshifted;
   };
   return weight.is_refittable() && weight.tensor->dtype != DType::kString &&
          std::ranges::none_of(weight.assumptions, pins_it);
+}
+
+/// Among int8 zero points that calibration chose, one that is 0 is so by chance.
+bool is_shifted_int8(const SourceWeight& weight) {
+  return weight.tensor->dtype == DType::kInt8 && checked_count(weight.tensor->shape) == 1 &&
+         (is_stripped(weight.load) || to_integers(weight.load())[0] != 0);
 }
 
 }  // namespace
@@ -58,6 +64,7 @@ WeightTable::WeightTable(onnx::Model& model, bool refittable) {
     weights_[i].is_missing = is_stripped(weights_[i].load);
     missing_count_ += weights_[i].is_missing;
   }
+  if (std::ranges::any_of(weights_, is_shifted_int8)) broken_.insert(Kind::kUnshifted);
 }
 
 /// Branches and functions may reuse a name, and then add their path to it.
