@@ -138,11 +138,11 @@ def quantized_block(w):
 
 def quantized_operators(w):
     graph = """g (uint8[1, 16, 6, 6] x) => (uint8[1, 8, 6, 6] y) {
-        y = QLinearConv<pads = [1, 1, 1, 1]>(x, x_scale, x_zero, w, scales, zeros, y_scale, y_zero)
+        y = QLinearConv<pads = [1, 1, 1, 1]>(x, x_scale, x_zero, w, scales, w_zero, y_scale, y_zero)
     }"""
     weights = {"w": w.integers(np.int8, 8, 16, 3, 3) - np.int8(50), "scales": w.positive(8) / 64}
     weights |= {"x_scale": w.positive(), "y_scale": w.positive(), "y_zero": w.integers(np.uint8)}
-    return parse(graph, **weights, x_zero=np.uint8(0), zeros=np.zeros(8, np.int8))
+    return parse(graph, **weights, x_zero=np.uint8(0), w_zero=np.zeros(8, np.int8))
 
 
 def recurrent(w):
