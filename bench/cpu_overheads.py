@@ -5,10 +5,14 @@
 A start is the time from the ONNX file to the first result, in a new process that has imported the
 runtime. Memory is how far that process's peak then grows, over three runs, less the size of the
 model's files. It is negative where tables are not all read.
+
+Some virtual machines give their free huge pages back to the host, and then take a millisecond to
+fetch each megabyte. --warm-pages has the system use some just before each start.
 """
 
 import argparse
 import importlib
+import mmap
 import multiprocessing
 import re
 import subprocess
@@ -55,13 +59,22 @@ def megabytes(field: str) -> float:
     return int(kibibytes) * 1024 / 1e6
 
 
-def start(runtime: str, folder: Path, threads: int) -> tuple[float, float, Any]:
+def warm_pages() -> None:
+    with mmap.mmap(-1, 1 << 30, flags=mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory[:: mmap.PAGESIZE] = bytes(len(memory) // mmap.PAGESIZE)
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak
+
+
+def start(runtime: str, folder: Path, args: argparse.Namespace) -> tuple[float, float, Any]:
     """Milliseconds, megabytes and the result."""
     importlib.import_module(runtime.lower().replace(" ", ""))
     feed = dict(np.load(folder / "inputs.npz"))
+    if args.warm_pages:
+        warm_pages()
     before = megabytes("VmRSS")
     began = time.perf_counter()
-    run = runtimes.RUNTIMES[runtime](folder / "model.onnx", threads)
+    run = runtimes.RUNTIMES[runtime](folder / "model.onnx", args.threads)
     result = run(feed)
     elapsed = time.perf_counter() - began
     run(feed)
@@ -71,7 +84,7 @@ def start(runtime: str, folder: Path, threads: int) -> tuple[float, float, Any]:
 
 
 def time_start(folder: Path, args: argparse.Namespace) -> None:
-    jobs = [(runtime, folder, args.threads) for runtime in runtimes.RUNTIMES]
+    jobs = [(runtime, folder, args) for runtime in runtimes.RUNTIMES]
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         rounds = [pool.starmap(start, jobs, chunksize=1) for _ in range(args.rounds)]
     runtimes.checked_error(folder.name, rounds[0][-1][2], rounds[0][0][2])
@@ -90,6 +103,7 @@ def main() -> None:
     parser = runtimes.make_parser(__doc__)
     parser.add_argument("zoo", type=Path)
     parser.add_argument("workloads", nargs="*")
+    parser.add_argument("--warm-pages", action="store_true")
     args = parser.parse_args()
     runtimes.print_heading("cost")
     time_tiny_model(args)
