@@ -44,6 +44,7 @@ def serve(
         run(feed)
         return time.perf_counter() - called
 
+    run(feeds[0])  # OpenVINO can deadlock when several threads make its first call
     with ThreadPoolExecutor(callers) as pool:
         repeats = int(seconds * callers / sum(pool.map(timed, feeds))) + 1
         runtimes.let_threads_sleep()
