@@ -34,6 +34,9 @@ void pack_panel(Target target, const Panels& panels, std::int64_t panel, const f
 
 Packing packing_for(Target target, WordFormat format, std::int64_t runs, std::int64_t run,
                     std::int64_t columns, int sharers) {
+  const int lanes = gemm_kernel(target).lanes;
+  format.is_narrow = !format.is_integer() && columns <= std::min(kMostNarrowColumns, lanes / 2) &&
+                     run >= kShortestSegment && run % lanes == 0;
   const std::int64_t column_bytes = runs * format.words_for(run) * format.elements;
   const std::int64_t depth =
       !format.is_integer() ? runs * run : divide_up(column_bytes, 4) + (format.shifts_a ? 1 : 0);
@@ -93,6 +96,16 @@ void pack_integer_panel(const Packing& packing, std::int64_t panel, const void* 
                                                                                 stride);
 }
 
+void transpose_squares(const Panels& panels, float* panel) {
+  const std::int64_t side = panels.lanes;
+  for (float* square = panel; square != panel + panels.floats(); square += side * side) {
+    for (std::int64_t c = 0; c < panels.columns; ++c) {
+      for (std::int64_t k = c + 1; k < side; ++k)
+        std::swap(square[c * side + k], square[k * side + c]);
+    }
+  }
+}
+
 /// Panels are counted through all the matrices.
 void pack_panels(Target target, const Packing& packing, std::int64_t begin, std::int64_t end,
                  const void* data, float* packed) {
@@ -106,6 +119,7 @@ void pack_panels(Target target, const Packing& packing, std::int64_t begin, std:
       pack_integer_panel(packing, panel, data, source, to);
     } else {
       pack_panel(target, panels, panel, static_cast<const float*>(data), source, to);
+      if (packing.format.is_narrow) transpose_squares(panels, to);
     }
   }
 }

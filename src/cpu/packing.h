@@ -11,6 +11,9 @@
 
 namespace ingot::cpu {
 
+/// Shorter runs of a window are listed element by element.
+inline constexpr std::int64_t kShortestSegment = 16;
+
 /// How a matrix is cut into panels of whole vectors, whose widths differ by at most one vector.
 struct Panels {
   /// As few as the micro-kernel allows, or a few more so that `sharers` threads get equal shares.

@@ -49,7 +49,7 @@ void add_128(const TileOperands& run) {
 }  // namespace
 
 const GemmKernel& WordFormat::kernel(Target target) const {
-  if (!is_integer()) return gemm_kernel(target);
+  if (!is_integer()) return is_narrow ? narrow_gemm_kernel(target) : gemm_kernel(target);
   const IntegerGemmKernels& kernels = integer_gemm_kernels(target);
   if (is_surveyed) return kernels.surveyed_quads;
   return elements == 2 ? kernels.pairs : b_is_signed ? kernels.quads : kernels.unsigned_quads;

@@ -23,6 +23,8 @@ struct WordFormat {
   bool shifts_a = false;
   bool b_is_signed = true;
   bool is_surveyed = false;
+  /// Floats, packed for `narrow_gemm_kernel`.
+  bool is_narrow = false;
 };
 
 /// For a MatMul or a Conv.

@@ -334,6 +334,25 @@ TEST(Conv, SplitsADeepSum) {
            c.plus_bias(c.b.conv(c.input({1, 7, 5, 1500}), c.weight({20, 3, 2, 1500}), {window}))});
 }
 
+TEST(Conv, PutsVectorsAlongTheSumForFewOutputs) {
+  const ir::Window window = window_of({2, 3}, {1, 2}, {1, 1}, {0, 1});
+  const ir::Window sparse = window_of({3, 3}, {1, 1}, {4, 4}, {4, 4}, {4, 4});
+  const ir::Window pointwise = window_of({1, 1}, {1, 1}, {0, 0}, {0, 0});
+  for (const std::int64_t columns : {1, 2, 3, 4}) {
+    Case c;
+    Value* x = c.input({1, 2, 7, 32});
+    Value* few = c.b.conv(x, c.weight({columns, 1, 1, 32}), {pointwise});
+    c.check({c.clamp(c.plus_bias(c.b.conv(x, c.weight({columns, 2, 3, 32}), {window})), -1, 2),
+             c.b.conv(x, c.weight({2 * columns, 2, 3, 16}), {window, 2}),
+             c.plus_bias(c.b.conv(x, c.weight({columns, 3, 3, 32}), {sparse})),
+             c.b.conv(few, c.weight({columns, 2, 3, 1}), {window, columns}),
+             c.b.conv_transpose(x, c.weight({columns, 2, 3, 32}), {window}, {2, 13}),
+             c.b.matmul(c.input({2, 1, 48}), c.input({2, 48, columns}))});
+  }
+  Case c;
+  c.check({c.plus_bias(c.b.matmul(c.input({9, 5600}), c.weight({5600, 2})))}, 4e-6);
+}
+
 TEST(Conv, SkipsTapsInThePadding) {
   test::Random random(1);
   for (const std::int64_t stride : {1, 2}) {

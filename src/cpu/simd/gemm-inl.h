@@ -26,6 +26,7 @@ struct WholeWords {
   static constexpr int kColumnBytes = sizeof(float);
   /// Rows of B for each step of the Lookahead.
   static constexpr int kWordsPerAdvance = 1;
+  static constexpr bool kTransposesB = false;
 
   /// As many as leave registers for a row of B and an element of A.
   static constexpr int most_rows(int vectors) {
@@ -196,7 +197,7 @@ HWY_INLINE void multiply_tile(const PanelProduct& p, std::int64_t row, Lookahead
     b += kVectors * kLanes * Arithmetic::kColumnBytes;
   };
   const std::int64_t* const end = p.segment_offsets + p.segments;
-  if (kRows == 1 && p.rows == 1 && p.segments == 1) {
+  if (kRows == 1 && !Arithmetic::kTransposesB && p.rows == 1 && p.segments == 1) {
     rows[0] += *p.segment_offsets;
     if constexpr (kRows == 1) add_both_halves<Arithmetic>(sums, p, rows);
   } else if constexpr (requires { Arithmetic::add_run(sums, p, rows, 0, b, ahead); }) {

@@ -54,6 +54,11 @@ struct GemmKernel {
 
 const GemmKernel& gemm_kernel(Target target);
 
+inline constexpr int kMostNarrowColumns = 4;
+/// For so few columns that most lanes would be idle, vectors lie along the sum. Each segment is
+/// whole vectors deep, and each square of as many rows of B is transposed.
+const GemmKernel& narrow_gemm_kernel(Target target);
+
 /// The same kernel on bytes. Each "float" of A is then a word that holds several of them,
 /// consecutive along the sum, and each column of B has as many. Sums are int32, and exact.
 struct IntegerGemmKernels {

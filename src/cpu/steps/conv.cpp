@@ -10,8 +10,6 @@ namespace {
 
 /// So few channels are read from their planes, since putting them together would cost more.
 constexpr std::int64_t kMostPlanes = 4;
-/// Shorter runs of a window are listed element by element.
-constexpr std::int64_t kShortestSegment = 16;
 
 View planar_scratch(Binder& binder, const Extents& shape) {
   View view = binder.shared(shape);

@@ -14,7 +14,7 @@ Packing describe_weights(const View& weights, std::int64_t groups, Target target
   const std::int64_t depth = weights.shape.back();
   const std::int64_t taps = count_of(weights.shape, 1, weights.shape.size() - 1);
   const std::int64_t columns = weights.shape[0] / groups;
-  Packing packing{Panels(target, depth, columns, 1)};
+  Packing packing = packing_for(target, {}, 1, depth, columns, 1);
   for (std::int64_t tap = 0; tap < taps; ++tap) {
     for (std::int64_t group = 0; group < groups; ++group) {
       packing.matrices.push_back({(group * columns * taps + tap) * depth, 1, taps * depth});

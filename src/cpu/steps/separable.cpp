@@ -41,11 +41,11 @@ std::int64_t channel_sharers(const Extents& out, int threads) {
 class Separable {
  public:
   Separable(Binder& binder, const Chain& chain)
-      : gemm_(&format_of(*chain.expand, binder.target()).kernel(binder.target())),
-        convolve_(window_kernels(binder.target()).convolve),
+      : convolve_(window_kernels(binder.target()).convolve),
         windows_(binder, *chain.expand),
         rows_(windows_.shape(binder, *chain.expand)),
         expand_(chain.expand_weights.bind(binder)),
+        gemm_(&expand_.format.kernel(binder.target())),
         surveyor_(binder, rows_, expand_.format),
         depthwise_(chain.depthwise_weights.bind(binder)),
         window_(std::get<ir::Conv>(chain.depthwise->primitive).window),
@@ -207,11 +207,11 @@ class Separable {
     after_depthwise_.complete_at(band.frame, band.thread, out + column, region.rows, channels);
   }
 
-  const GemmKernel* gemm_;
   WindowKernels::Kernel convolve_;
   Windows windows_;
   ProductShape rows_;
   PackedOperand::Bound expand_;
+  const GemmKernel* gemm_;
   Surveyor surveyor_;
   PackedOperand::Bound depthwise_;
   ir::Window window_;

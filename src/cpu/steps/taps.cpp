@@ -62,7 +62,7 @@ struct Geometry {
 class Taps {
  public:
   Taps(Binder& binder, const plan::Step& step, const Geometry& geometry, PackedOperand::Bound b)
-      : gemm_(&gemm_kernel(binder.target())),
+      : gemm_(&b.format.kernel(binder.target())),
         x_(binder, binder.view(step.inputs[0])),
         b_(std::move(b)),
         epilogue_(binder, step, {.residual = true}),
