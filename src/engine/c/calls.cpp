@@ -1,5 +1,6 @@
 #include "engine/c/calls.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "engine/guarded.h"
@@ -69,7 +70,7 @@ NamedTensors named_tensors(ingot_handle list) {
 }
 
 std::size_t choose(const char* name, std::initializer_list<std::string_view> choices) {
-  const auto* found = std::find(choices.begin(), choices.end(), text(name));
+  const auto* found = std::ranges::find(choices, text(name));
   if (found != choices.end()) return found - choices.begin();
   std::string expected;
   for (const std::string_view choice : choices) {
