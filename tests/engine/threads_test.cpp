@@ -1,10 +1,12 @@
-// Streams, cancelling and saving among threads. scripts/stress runs these under ThreadSanitizer.
+// Engines shared among threads. scripts/stress runs these under ThreadSanitizer.
 #include <gmock/gmock.h>
 
 #include <atomic>
 #include <thread>
 
+#include "base/checked.h"
 #include "ingot/arrays.h"
+#include "ingot/pipeline.h"
 #include "ingot/progress.h"
 #include "onnx/models.h"
 #include "onnx/writer.h"
@@ -59,6 +61,41 @@ TEST(Threads, StreamsKeepTheirStateThroughRefitsAndSavesUntilCancelled) {
     const int seen = runs;
     engine.refit(steps_of(turn % 2 ? 2 : 3));
     while (runs < seen + 2 && !HasFailure()) std::this_thread::yield();
+  }
+}
+
+Tensor ramp(std::vector<std::int64_t> shape) {
+  std::vector<float> values(checked_count(shape));
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i % 7) / 8;
+  return make_tensor(std::move(shape), values);
+}
+
+TEST(Threads, PipelinesShareKernelsOverChangingShapesThroughRefits) {
+  using onnx::node;
+  const NamedTensors kernel = {{"kernel", ramp({4, 4, 3})}};
+  const std::string model = onnx::write_model(onnx::model_of(
+      {onnx::declare("x", {1, 4, "length"})},
+      {node("Conv", {"x", "kernel"}, "a"),
+       node("MaxPool", {"a"}, "b", {{"kernel_shape", onnx::Integers{2}}}),
+       node("Transpose", {"b"}, "c", {{"perm", onnx::Integers{0, 2, 1}}}),
+       node("MatMul", {"c", "b"}, "d"), node("Softmax", {"d"}, "e"),
+       node("MatMul", {"e", "c"}, "f"), node("LayerNormalization", {"f", "gain"}, "g"),
+       node("RNN", {"g", "cell", "cell"}, "y", {{"hidden_size", std::int64_t{4}}})},
+      {onnx::weight("kernel", kernel[0].tensor), onnx::weight("gain", ramp({4})),
+       onnx::weight("cell", ramp({1, 4, 4}))}));
+  const Engine engine =
+      build(std::as_bytes(std::span(model)), {.refittable = true}, {.device = "cpu", .threads = 2});
+
+  constexpr int kItems = 6;
+  const auto item = [](int index) { return NamedTensors{{"x", ramp({1, 4, 4 + index})}}; };
+  const Pipeline pipeline({engine}, {.capacity = 3, .lanes = 3});
+  const std::jthread feeder([&] {
+    for (int i = 0; i < kItems; ++i) pipeline.push(item(i));
+  });
+  for (int i = 0; i < kItems; ++i) {
+    engine.refit(kernel);
+    const std::vector<float> expected = to_vector<float>(engine.run(item(i)).at(0));
+    EXPECT_EQ(to_vector<float>(pipeline.pull().value().outputs.at(0)), expected);
   }
 }
 
