@@ -179,17 +179,19 @@ def test_a_refit_that_fails_while_it_computes_changes_nothing(device, tmp_path):
         c=eighths(64),
     )
     onnx.save(big, path)
-    engine = ingot.build(path, device=device, refittable=True)
+    # Builds that time their tactics apart may differ in their last bits.
+    options = {"device": device, "timing_cache": tmp_path / "timings"}
+    engine = ingot.build(path, refittable=True, **options)
     path.write_bytes(b"overwritten")
     with pytest.raises(ingot.Error, match="has changed"):
         engine.refit({"a": eighths(64, 64, seed=5), "c": eighths(64, seed=5)})
-    assert_same(engine, ingot.build(big, device=device))
+    assert_same(engine, ingot.build(big, **options))
     np.testing.assert_array_equal(engine.weight("c"), eighths(64))
 
     set_tensor(big, "b", eighths(64, 64, seed=7))
     onnx.save(big, path)
     engine.refit(path)
-    assert_same(engine, ingot.build(big, device=device))
+    assert_same(engine, ingot.build(big, **options))
 
 
 def test_each_change_of_structure_is_refused_with_its_cause():
