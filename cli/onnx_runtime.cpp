@@ -9,10 +9,10 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <memory>
 
 #include "base/fail.h"
 #include "ingot/arrays.h"
+#include "scratch_folder.h"
 
 namespace ingot::cli {
 namespace {
@@ -73,13 +73,8 @@ std::string last_line(const fs::path& log, std::string last) {
 
 NamedTensors onnx_runtime_values(const std::string& model, const NamedTensors& inputs,
                                  const std::vector<std::string>& names) {
-  std::error_code ignored;
-  std::string pattern = fs::temp_directory_path(ignored) / "ingot-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr) {
-    fail(ErrorCode::kInvalidValue, "cannot make the folder {}", pattern);
-  }
-  const fs::path folder = pattern;
-  const std::shared_ptr<void> remove(nullptr, [&](void*) { fs::remove_all(folder, ignored); });
+  const ScratchFolder scratch;
+  const fs::path folder = scratch.path();
   write_npz(folder / "inputs.npz", inputs);
   std::ofstream list(folder / "names");
   for (const std::string& name : names) list << name << '\0';

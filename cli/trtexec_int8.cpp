@@ -1,12 +1,12 @@
 // trtexec's --int8, for a model that is not quantised yet.
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 
 #include "base/fail.h"
 #include "engine/quantize/given_scales.h"
 #include "ingot/quantize.h"
 #include "progress_line.h"
+#include "scratch_folder.h"
 #include "trtexec.h"
 
 namespace ingot::cli {
@@ -16,15 +16,9 @@ namespace fs = std::filesystem;
 
 /// The path of a file in a new folder, which goes when the result does.
 std::shared_ptr<const std::string> scratch_model() {
-  std::string folder = fs::temp_directory_path() / "ingot-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) {
-    fail(ErrorCode::kInvalidValue, "cannot make the folder '{}'; set TMPDIR", folder);
-  }
-  return {new std::string(folder + "/int8.onnx"), [folder](const std::string* path) {
-            std::error_code ignored;
-            fs::remove_all(folder, ignored);
-            delete path;
-          }};
+  const auto folder = std::make_shared<ScratchFolder>();
+  return {new std::string(folder->path() / "int8.onnx"),
+          [folder](const std::string* path) { delete path; }};
 }
 
 /// trtexec takes a cache that is not there to mean that it should make one.
